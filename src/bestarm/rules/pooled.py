@@ -15,7 +15,7 @@ from bestarm.rules.checks import NoiseTest, SpreadTest
 from bestarm.rules.layers import Assumption, Layers
 from bestarm.rules.spread import estimate_spreads, estimated_claim, spread_multiples, spread_report
 from bestarm.rules.verdict import Check, Verdict
-from bestarm.runtime.arrays import Bools, Floats, Ints
+from bestarm.runtime.arrays import Bools, Floats, Ints, highest
 from bestarm.settings import Settings
 
 MAX_LISTED = 20_000_000
@@ -35,18 +35,18 @@ class Standing:
     rivals: Bools
 
 
-def highest(scores: Floats, arms: Ints, candidates: Ints, number: int, seed: int) -> Ints:
+def best_of(scores: Floats, arms: Ints, candidates: Ints, number: int, seed: int) -> Ints:
     """The `number` best candidates, best first. Ties go by a seeded hash of the arm, never by row order."""
-    values = scores[candidates]
-    if len(candidates) > number:
-        cut = values.max() if number == 1 else np.partition(values, -number)[-number]
-        candidates = candidates[values >= cut]
-    if len(candidates) > 1:
-        mixed = arms[candidates].astype(np.uint64) + np.uint64((seed + 1) * 0x2545F4914F6CDD1D % 2**64)
+
+    def hashed(places: Ints) -> Ints:
+        mixed = arms[candidates[places]].astype(np.uint64) + np.uint64(
+            (seed + 1) * 0x2545F4914F6CDD1D % 2**64
+        )
         for _ in range(2):
             mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
-        candidates = candidates[np.lexsort((mixed, -scores[candidates]))[:number]]
-    return candidates
+        return mixed
+
+    return candidates[highest(scores[candidates], number, hashed)]
 
 
 class PooledRule:
@@ -172,7 +172,7 @@ class PooledRule:
             axis=0, initial=-np.inf
         )
         score = np.maximum(own_score, by_cell[self._slot_cells])
-        pick = partial(highest, arms=self.ledger.arms, seed=settings.seed)
+        pick = partial(best_of, arms=self.ledger.arms, seed=settings.seed)
         answer = pick(score, candidates=candidates, number=settings.top_k)
         if len(answer) == 1 and score[answer[0]] > own_score[answer[0]]:
             # Among near equals, the arm with the best results of its own is safest if the graph is wrong.

@@ -1,5 +1,6 @@
 """Array types and the index arithmetic that NumPy lacks."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,18 @@ def occurrence(keys: Ints) -> Ints:
 def sums_by(keys: Ints, weights: Array, size: int) -> Floats:
     """The total weight of each key below `size`."""
     return np.bincount(keys, weights, size).astype(float, copy=False)
+
+
+def highest(values: Floats, count: int, tie_keys: Callable[[Ints], Array]) -> Ints:
+    """The places of the `count` highest values, highest first. Ties go by `tie_keys(places)`, lowest first."""
+    places = np.arange(len(values))
+    if 0 < count < len(values):
+        places = np.flatnonzero(
+            values >= (values.max() if count == 1 else np.partition(values, -count)[-count])
+        )
+    if len(places) > 1:
+        places = places[np.lexsort((tie_keys(places), -values[places]))]
+    return places[:count]
 
 
 def read_only(array: Array) -> Array:

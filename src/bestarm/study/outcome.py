@@ -13,7 +13,7 @@ from bestarm.graph.labels import LabelStructure
 from bestarm.result.guarantee import Guarantee
 from bestarm.result.result import GrubArms, Result
 from bestarm.result.rows import Estimates, Ranking
-from bestarm.rules.pooled import highest
+from bestarm.rules.pooled import best_of
 from bestarm.rules.verdict import Check
 from bestarm.runtime.arrays import Floats, Ints
 from bestarm.study.director import Director
@@ -71,7 +71,7 @@ def build_result(director: Director, stopped_by: str | None = None) -> Result:
     if not verdict.proved and director.paper is None and (goal == "search" or not len(answer)):
         allowed = np.flatnonzero(~np.isin(arms, excluded))
         if settings.noise == 0 or len(allowed) < 2:
-            answer = arms[highest(means, arms, allowed, settings.top_k, settings.seed)]
+            answer = arms[best_of(means, arms, allowed, settings.top_k, settings.seed)]
         else:
             answer = director.model.fit(arms, counts, means, squares).best_pulled(settings.top_k, excluded)
         gap = pooled.gap_of(answer) if pooled and "noise" not in verdict.refuted else np.inf
