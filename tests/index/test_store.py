@@ -8,7 +8,7 @@ from index import awkward_graphs as graphs
 
 from bestarm import Graph, Study
 from bestarm.errors import InputError, StorageError
-from bestarm.graph import archive, store
+from bestarm.graph import archive, communities, store
 from bestarm.graph.edges import EdgeStructure
 from bestarm.graph.index import build_cover
 
@@ -146,3 +146,12 @@ def test_files_of_version_1_still_open(name):
     assert graph.ids.tolist() == expected.ids.tolist() and (graph.adjacency != expected.adjacency).nnz == 0
     assert np.isfinite(graph.structure.cover("resistance").radius).all()
     assert first_asks(graph, max_step=0.1)[0]
+
+
+def test_a_saved_graph_takes_its_communities_from_the_index_that_it_has(monkeypatch, tmp_path):
+    monkeypatch.setattr(communities, "MAX_LOUVAIN_ARMS", 0)
+    graph, arms = Graph.from_scipy(graphs.ring_of(graphs.clique, 6, 20, 1.0)[0]), np.arange(120)
+    graph.index("smoothness").save(tmp_path / "a.graph")
+    read = Graph.read(tmp_path / "a.graph")
+    assert (communities.community_of(read, arms) == communities.community_of(graph, arms)).all()
+    assert read.structure.indexed_metrics() == ["resistance"]

@@ -15,25 +15,17 @@ MAX_LOUVAIN_ARMS = 2_000_000
 _found: WeakKeyDictionary[Structure, Ints] = WeakKeyDictionary()
 
 
-def _cell_groups(structure: Structure) -> tuple[Cover, Ints] | None:
-    """A cover and each of its cells' group, for the graphs that take their groups from one."""
-    if not isinstance(structure, EdgeStructure):
-        cover = structure.cover("path")
-        return cover, cover.groups[:1].max(axis=0, initial=-1)
-    if structure.n_arms <= MAX_LOUVAIN_ARMS:
-        return None
-    cover = structure.cover(next(iter(structure.covers), "path"))
-    finest = np.full(len(cover.cells), -1)
-    for groups in cover.groups:
-        finest = np.where(groups >= 0, groups, finest)
-    return cover, finest
+def splits_by_edges(graph: Graph) -> bool:
+    """Whether the groups come from all the edges. If not, they are labels or the index's smallest groups."""
+    return isinstance(graph.structure, EdgeStructure) and graph.n_arms <= MAX_LOUVAIN_ARMS
 
 
 def community_of(graph: Graph, arms: Ints) -> Ints:
     """A number for each arm's group: its coarsest label, or else a densely joined part of the graph."""
     structure = graph.structure
-    if (found := _cell_groups(structure)) is not None:
-        cover, groups = found[0], found[1][found[0].cells.holding(arms)]
+    if not splits_by_edges(graph):
+        cover, of_cell = _cell_groups(structure)
+        groups = of_cell[cover.cells.holding(arms)]
         return np.where(groups >= 0, groups, cover.n_groups + arms)
     if structure not in _found:
         _found[structure] = _louvain(graph.adjacency)
@@ -42,12 +34,22 @@ def community_of(graph: Graph, arms: Ints) -> Ints:
 
 def community_around(graph: Graph, arm: int) -> Ints:
     """The positions of the arm's group."""
-    if (found := _cell_groups(graph.structure)) is None:
+    if splits_by_edges(graph):
         communities = community_of(graph, np.arange(graph.n_arms))
         return np.flatnonzero(communities == communities[arm])
-    (cover, groups), alone = found, np.array([arm])
-    group = groups[cover.cells.holding(alone)[0]]
-    return cover.cells.members(np.flatnonzero(groups == group)) if group >= 0 else alone
+    (cover, of_cell), alone = _cell_groups(graph.structure), np.array([arm])
+    group = of_cell[cover.cells.holding(alone)[0]]
+    return cover.cells.members(np.flatnonzero(of_cell == group)) if group >= 0 else alone
+
+
+def _cell_groups(structure: Structure) -> tuple[Cover, Ints]:
+    """A cover, and each of its cells' smallest group or -1."""
+    at_hand = structure.indexed_metrics() if isinstance(structure, EdgeStructure) else []
+    cover = structure.cover(at_hand[0] if at_hand else "path")
+    finest = np.full(len(cover.cells), -1)
+    for groups in cover.groups:
+        finest = np.where(groups >= 0, groups, finest)
+    return cover, finest
 
 
 def _louvain(edges: Adjacency) -> Ints:

@@ -12,6 +12,7 @@ from bestarm.graph.ids import Ids, check_present, distinct, id_array
 from bestarm.graph.room import check_memory
 from bestarm.graph.structure import Adjacency, Structure
 from bestarm.runtime.arrays import Array, Floats, Ints
+from bestarm.runtime.limits import Folder
 
 MAX_ARMS = 2**31 - 1
 _BYTES_PER_ARM, _BYTES_PER_EDGE = 16, 64
@@ -42,12 +43,16 @@ class EdgeStructure(Structure):
             self._edges = self._edges()
         return self._edges
 
-    def cover(self, metric: Metric, executor: Executor | None = None, folder: Any = None) -> Cover:
+    def cover(self, metric: Metric, executor: Executor | None = None, folder: Folder = None) -> Cover:
         if metric not in self.covers:
             self.covers[metric] = self._build_cover(metric, executor, folder)
         return self.covers[metric]
 
-    def _build_cover(self, metric: Metric, executor: Executor | None, folder: Any) -> Cover:
+    def indexed_metrics(self) -> list[Metric]:
+        """Those whose cover needs no building, in an order that does not depend on which came first."""
+        return sorted(self.covers)
+
+    def _build_cover(self, metric: Metric, executor: Executor | None, folder: Folder) -> Cover:
         from bestarm.graph.exact import exact_cover
 
         if self.n_edges == 0:

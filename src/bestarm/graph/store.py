@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from concurrent.futures import Executor
 from dataclasses import fields
 from os import PathLike
 from pathlib import Path
@@ -20,6 +21,7 @@ from bestarm.graph.index.stream import mapped_adjacency
 from bestarm.graph.labels import LabelStructure
 from bestarm.graph.structure import Adjacency, Structure
 from bestarm.runtime.arrays import Array
+from bestarm.runtime.limits import Folder
 
 if TYPE_CHECKING:
     from bestarm.graph.features import Features
@@ -89,10 +91,12 @@ def _put_cover(metric: Metric, cover: Cover) -> dict[str, Array]:
     }
 
 
-def _get_cover(arrays: Arrays, metric: Metric) -> Cover | None:
-    about = _from_json(arrays[f"index/{metric}"]) if f"index/{metric}" in arrays else {}
-    if about.get("version") != INDEX_VERSION:
-        return None
+def _has_cover(arrays: Arrays, metric: Metric) -> bool:
+    return f"index/{metric}" in arrays and _from_json(arrays[f"index/{metric}"])["version"] == INDEX_VERSION
+
+
+def _get_cover(arrays: Arrays, metric: Metric) -> Cover:
+    about = _from_json(arrays[f"index/{metric}"])
     kind: type[Cover] = GroundedCover if about["kind"] == "grounded" else Cover
     if about["kind"] == "exact":
         from bestarm.graph.exact import ExactCover
@@ -122,13 +126,15 @@ class _StoredEdges(EdgeStructure):
     def n_edges(self) -> int:
         return super().n_edges if self.is_implied else int(self._about["n_edges"])
 
-    def restore(self, metric: Metric) -> None:
-        if metric not in self.covers and (cover := _get_cover(self._arrays, metric)) is not None:
-            self.covers[metric] = cover
+    def indexed_metrics(self) -> list[Metric]:
+        return sorted(
+            each for each in get_args(Metric) if each in self.covers or _has_cover(self._arrays, each)
+        )
 
-    def cover(self, metric: Metric, *args: Any, **options: Any) -> Cover:
-        self.restore(metric)
-        return super().cover(metric, *args, **options)
+    def _build_cover(self, metric: Metric, executor: Executor | None, folder: Folder) -> Cover:
+        if _has_cover(self._arrays, metric):
+            return _get_cover(self._arrays, metric)
+        return super()._build_cover(metric, executor, folder)
 
 
 def _has_implied_edges(structure: Structure, features: "Features | None") -> bool:
@@ -173,11 +179,8 @@ def to_arrays(
         about |= {"kind": "edges", "n_edges": structure.n_edges}
         arrays |= _put_edges("edges/", structure.adjacency())
     if index and isinstance(structure, EdgeStructure):
-        for metric in get_args(Metric):
-            if isinstance(structure, _StoredEdges):
-                structure.restore(metric)
-            if metric in structure.covers:
-                arrays |= _put_cover(metric, structure.covers[metric])
+        for metric in structure.indexed_metrics():
+            arrays |= _put_cover(metric, structure.cover(metric))
         if about["kind"] == "features" and (structure.covers or _has_few_edges(structure)):
             arrays |= _put_edges(_IMPLIED_EDGES, structure.adjacency())
     if features is not None:
