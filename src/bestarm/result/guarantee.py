@@ -79,7 +79,7 @@ class Guarantee:
         return f"{subject} is {f'within {amount} of the best' if margin else 'the best'}{aside}"
 
     def _assumed(self) -> list[str]:
-        settings, totals, assumed = self.settings, self.log.totals, []
+        settings, assumed = self.settings, []
         if settings.noise is not None:
             noisy = f"the noise is sub-Gaussian with a scale of at most {settings.noise:g}"
             assumed.append(noisy if settings.noise else "values are exact")
@@ -91,9 +91,7 @@ class Guarantee:
         ]
         if settings.noise != 0:
             assumed.append("the means do not drift, and no result was held back because of its value")
-            skipped = len(self.log.having(*LOST)) if settings.random_losses else 0
-            skipped += totals[Status.INTERRUPTED] if settings.random_losses or self.by_paper else 0
-            if skipped:
+            if settings.random_losses and (skipped := len(self.log.having(*LOST, Status.INTERRUPTED))):
                 assumed.append(f"the loss of {skipped:,} result(s) did not depend on their values")
         if self.by_paper:
             assumed.append("Lemma 3.2 of the GRUB paper holds, on which this rule rests")

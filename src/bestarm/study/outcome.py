@@ -84,7 +84,10 @@ def build_result(director: Director, stopped_by: str | None = None) -> Result:
         members, n_members = partial(cells.members, group_cells), int(cells.size[group_cells].sum())
 
     checks: Callable[[], tuple[Check, ...]] = pooled.checks(verdict.refuted) if pooled else tuple
-    stop_reason = director.stop_reason(goal) or stopped_by
+    stop_reason = director.stop_reason(goal)
+    # Under Grub, the tickets that Ctrl-C cuts short are at once unresolved.
+    if stop_reason is None or (stop_reason, stopped_by) == ("unresolved", "interrupted"):
+        stop_reason = stopped_by
     ids = graph.names.at(answer).tolist()
     words = Guarantee(
         settings,
