@@ -18,11 +18,15 @@ _MEAN_ROUNDING = 1e-13
 
 @dataclass(frozen=True)
 class Claim:
-    """An assumption in force, with its bounds in the units of the values and over its cover's cells."""
+    """An assumption in force, with its bounds in the units of the values and over its cover's cells.
+
+    `level_in_doubt` is the coarsest level whose estimated spread may yet turn out to be none.
+    """
 
     assumption: Assumption
     bias: Bias
     distance: Callable[[int, Ints], Floats]
+    level_in_doubt: int | None = None
 
 
 @dataclass(frozen=True)

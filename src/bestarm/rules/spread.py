@@ -13,7 +13,7 @@ from bestarm.runtime.arrays import Floats, Ints
 # Telling a spread of under this many σ from none would cost more than all the rest of a study.
 _NEGLIGIBLE = 0.23
 # Past this many pulls of an arm, more say little about the spread between arms.
-_SATURATION = 50
+SATURATION = 50
 _ENOUGH_ARMS = 12
 _FEWEST_ARMS = 4
 _STATED_REPEATS = 5
@@ -41,10 +41,8 @@ class Spread:
             return 0.0, np.inf
         # Few arms make a large spread uncertain too, and so does the sampler's liking for the best ones.
         factor = np.exp(2 * np.sqrt(2 / self.freedom + 0.03))
-        low, high = (
-            (self.variance - 2 * self.error) / factor,
-            (max(self.variance, 0) * factor + 2 * self.error),
-        )
+        low = (self.variance - 2 * self.error) / factor
+        high = (max(self.variance, 0) + 2 * self.error) * factor
         return float(np.sqrt(max(low, 0))), float(np.sqrt(high))
 
     @property
@@ -56,6 +54,11 @@ class Spread:
         # A finite start makes the sampler repeat arms, without which no evidence would come.
         return self.sigma if self.sigma and self.freedom < _FEWEST_ARMS else high
 
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether a spread is assumed that more results may yet show to be none."""
+        return self.assumed > 0 and self.interval[0] == 0
+
 
 def estimate_spreads(assumption: Assumption, tally: Tally, cells: Ints, sigma: float) -> list[Spread]:
     """One for each level of the cover."""
@@ -64,7 +67,7 @@ def estimate_spreads(assumption: Assumption, tally: Tally, cells: Ints, sigma: f
         slots = np.flatnonzero((level_groups >= 0) & (tally.counts > 0))
         groups, counts, means = level_groups[slots], tally.counts[slots], tally.means[slots]
         # Weights near N² make this a sum of products of an arm's repeats, which stopping early does not bias.
-        weights = (counts / (1 + counts / _SATURATION)) ** 2
+        weights = (counts / (1 + counts / SATURATION)) ** 2
         totals = np.maximum(np.bincount(groups, weights), 1e-300)
         free = 1 - weights / totals[groups]
         if not len(slots) or free.max() <= 0:
@@ -103,7 +106,8 @@ def estimated_claim(assumption: Assumption, multiples: Floats, spreads: list[Spr
         nearest: Floats = np.where(shared, 2 * bias[:, cell, None], np.inf).min(axis=0, initial=np.inf)
         return nearest
 
-    return Claim(assumption, lambda level, cells, pulls: bias[level], distance)
+    in_doubt = next((level for level, spread in enumerate(spreads) if spread.is_in_doubt), None)
+    return Claim(assumption, lambda level, cells, pulls: bias[level], distance, in_doubt)
 
 
 def spread_report(assumption: Assumption, spreads: list[Spread], least: float) -> Check:
