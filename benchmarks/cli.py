@@ -1,6 +1,6 @@
 """The command line and the file readers, each timed in a process of its own.
 
-python benchmarks/cli.py [--data DIR] [--seeds N] [--only ROW]
+python benchmarks/cli.py [--data DIR] [--seeds N] [--only PART] [--arms N ...] [--kinds WORD ...]
 """
 
 import argparse
@@ -11,14 +11,13 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from contextlib import chdir
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
+from cli_inputs import FORMATS, PROOF, STUDIES, named, write
 
-BESTARM = [sys.executable, "-m", "bestarm.cli"]
 OURS = "import bestarm, sys; print(bestarm.Graph.read(sys.argv[1]).n_edges)"
 # The same job by hand: ids as text, undirected, no loops, and a repeated pair once at its greatest weight.
 PANDAS = """
@@ -33,6 +32,8 @@ pairs = pairs[one != other].groupby(["low", "high"], sort=False, as_index=False)
 upper = sp.csr_array((pairs.w, (pairs.low, pairs.high)), shape=(len(ids), len(ids)))
 print((upper + upper.T).nnz // 2)
 """
+# These shapes run the same kernels as the power-law graph.
+ALIKE_WHEN_COLD = ("star", "path", "pairs", "text ids")
 # A child inherits its parent's peak memory, so a small process stands between it and this one.
 TIMER = """
 import resource, subprocess, sys, time
@@ -43,31 +44,43 @@ print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss
 """
 
 
-def timed(*command):
-    """The output, the seconds, and the cost in words."""
-    printed = subprocess.check_output([sys.executable, "-c", TIMER, *map(str, command)], text=True)
+class Run(NamedTuple):
+    output: str
+    seconds: float
+    cpu: float
+    mebibytes: float
+
+    def __str__(self):
+        return f"{self.seconds:.2f} s ({self.cpu:.2f} s CPU), {self.mebibytes:,.0f} MiB"
+
+
+def timed(*command, **environment):
+    timer = [sys.executable, "-c", TIMER, *map(str, command)]
+    printed = subprocess.check_output(timer, text=True, env=os.environ | environment)
     output, _, last = printed.rstrip().rpartition("\n")
     seconds, cpu, peak = map(float, last.split())
-    mebibytes = peak / (2**20 if sys.platform == "darwin" else 2**10)
-    return output, seconds, f"{seconds:.2f} s ({cpu:.2f} s CPU), {mebibytes:,.0f} MiB"
+    return Run(output, seconds, cpu, peak / (2**20 if sys.platform == "darwin" else 2**10))
+
+
+def bestarm(*arguments, **environment):
+    return timed(sys.executable, "-m", "bestarm.cli", *arguments, **environment)
 
 
 def typical(*arguments):
-    timed(*BESTARM, *arguments)  # Warms Numba's cache.
-    return sorted((timed(*BESTARM, *arguments) for _ in range(3)), key=lambda run: run[1])[1]
+    bestarm(*arguments)  # Warms Numba's cache.
+    return sorted((bestarm(*arguments) for _ in range(3)), key=lambda run: run.seconds)[1]
 
 
-def write(name, **columns):
-    pa.csv.write_csv(pa.table(columns), name, pa.csv.WriteOptions(quoting_style="none"))
-
-
-def named(prefix, numbers):
-    return pc.binary_join_element_wise(prefix, pa.array(numbers).cast(pa.string()), "")
+def fill(plate):
+    rows = list(csv.DictReader(Path(plate).read_text().splitlines()))
+    noise = np.random.default_rng(0).normal(size=len(rows))
+    write(plate, id=[row["id"] for row in rows], ticket=[row["ticket"] for row in rows], value=noise)
+    return len(rows)
 
 
 def start(options):
-    yield "`bestarm --help`", typical("--help")[2], "≤ 0.3 s"
-    yield "`bestarm demo`", typical("demo")[2], "≤ 5 s"
+    yield "`bestarm --help`", typical("--help"), "≤ 0.3 s"
+    yield "`bestarm demo`", typical("demo"), "≤ 5 s"
 
 
 def workers(options):
@@ -76,10 +89,10 @@ def workers(options):
     places = np.arange(2000)
     write("grid.csv", x=places % 50, y=places // 50)
     for name in ("warm.db", "run.db"):
-        timed(*BESTARM, "new", name, "grid.csv", "--features", "x,y", "--maximize", "--budget", 320)
-    timed(*BESTARM, "run", "warm.db", "--workers", 8, "--budget", 64, "--", "echo", "{x}")
-    output, seconds, _ = timed(*BESTARM, "run", "run.db", "--workers", 8, "--json", "--", "./job", "{x}")
-    busy = json.loads(output)["pulls"] / (8 * seconds)
+        bestarm("new", name, "grid.csv", "--features", "x,y", "--maximize", "--budget", 320)
+    bestarm("run", "warm.db", "--workers", 8, "--budget", 64, "--", "echo", "{x}")
+    run = bestarm("run", "run.db", "--workers", 8, "--json", "--", "./job", "{x}")
+    busy = json.loads(run.output)["pulls"] / (8 * run.seconds)
     yield "`run`, 8 workers, 320 jobs of 1 s, start and end included", f"{busy:.1%} busy", "≥ 90%"
 
 
@@ -93,11 +106,11 @@ def edges(options):
             else:
                 weights = rng.integers(1, 1000, n_edges) / 1000
                 write("edges.csv", source=named("P", one), target=named("P", other), weight=weights)
-            found, seconds, cost = timed(sys.executable, "-c", OURS, "edges.csv")
+            cost = ours = timed(sys.executable, "-c", OURS, "edges.csv")
             if n_edges <= 10**7:
-                expected, their_seconds, their_cost = timed(sys.executable, "-c", PANDAS, "edges.csv")
-                assert found == expected
-                cost += f"; pandas and SciPy {their_cost}: {their_seconds / seconds:.1f}× our time"
+                theirs = timed(sys.executable, "-c", PANDAS, "edges.csv")
+                assert ours.output == theirs.output
+                cost = f"{ours}; pandas and SciPy {theirs}: {theirs.seconds / ours.seconds:.1f}× our time"
             yield f"`Graph.read`, {n_edges:,} edges, {kind}", cost, ""
 
 
@@ -105,14 +118,11 @@ def plates(options):
     for n_arms, n_pulls in ((10**5, 1536), (10**6, 15_360)):
         study, plate, places = f"{n_arms}.db", Path(f"{n_arms}.csv"), np.arange(n_arms)
         write("items.csv", id=named("item-", places), kind=named("kind-", places % 1000), price=places % 97)
-        settings = ("--groups", "kind", "--maximize", "--noise", 1, "--max-step", 0.05, "--tolerance", 0.2)
-        yield f"`new`, {n_arms:,} candidates", timed(*BESTARM, "new", study, "items.csv", *settings)[2], ""
-        yield f"`ask` {n_pulls:,} of them", timed(*BESTARM, "ask", study, n_pulls, "-o", plate)[2], ""
-        rows = list(csv.DictReader(plate.read_text().splitlines()))
-        noise = np.random.default_rng(0).normal(size=len(rows))
-        write(plate, id=[row["id"] for row in rows], ticket=[row["ticket"] for row in rows], value=noise)
-        yield f"`tell` {len(rows):,} results", timed(*BESTARM, "tell", study, plate)[2], ""
-        yield "`status`", timed(*BESTARM, "status", study)[2], "≤ 1 s"
+        settings = ("--groups", "kind", *PROOF)
+        yield f"`new`, {n_arms:,} candidates", bestarm("new", study, "items.csv", *settings), ""
+        yield f"`ask` {n_pulls:,} of them", bestarm("ask", study, n_pulls, "-o", plate), ""
+        yield f"`tell` {fill(plate):,} results", bestarm("tell", study, plate), ""
+        yield "`status`", bestarm("status", study), "≤ 1 s"
 
 
 def lastfm(options):
@@ -131,8 +141,8 @@ def lastfm(options):
         write("means.csv", id=problem.graph.ids, mean=problem.means)
         settings = ("--maximize", "--noise", 1, "--smoothness", "exact", "--confidence", 0.999)
         once = ("--seed", seed, "--seeds", 1, "--methods", "none", "--json")
-        output, seconds, cost = timed(*BESTARM, "replay", "edges.csv", "means.csv", *settings, *once)
-        runs.append((seconds, cost, json.loads(output)["runs"][0]))
+        cost = bestarm("replay", "edges.csv", "means.csv", *settings, *once)
+        runs.append((cost.seconds, cost, json.loads(cost.output)["runs"][0]))
     pulls = [run["pulls"] for *_, run in runs]
     good = sum(run["certified"] and run["correct"] for *_, run in runs)
     yield (
@@ -143,21 +153,82 @@ def lastfm(options):
     )
 
 
+def first_steps(arms, settings, **environment):
+    """new, ask, tell, the ask that learns from those results, and status."""
+    for name in ("study.db", "plate.csv"):
+        Path(name).unlink(missing_ok=True)
+    yield bestarm("new", "study.db", *arms, *settings, **environment)
+    yield bestarm("ask", "study.db", 96, "-o", "plate.csv", **environment)
+    fill("plate.csv")
+    yield bestarm("tell", "study.db", "plate.csv", **environment)
+    yield bestarm("ask", "study.db", 96, **environment)
+    yield bestarm("status", "study.db", **environment)
+
+
+def chosen(kinds, options):
+    return {name: kinds[name] for name in kinds if any(word in name for word in options.kinds)}
+
+
+def sweep(options):
+    for kind, (make, settings) in chosen(STUDIES, options).items():
+        # Molecules cost ten times as much as other rows, and the smallest components need most arms to show.
+        scale = {"smiles, search": 0.1, "pairs, proof": 10}.get(kind, 1)
+        for n_arms in (int(scale * size) for size in options.arms):
+            arms = make(n_arms, np.random.default_rng(n_arms))
+            runs = [*first_steps(arms, settings), bestarm("report", "study.db")]
+            runs.append(bestarm("plan", "study.db", "--gap", 0.5) if "--noise" in settings else None)
+            known = [*arms, *["means.csv"] * (len(arms) == 1), "--value", "truth"]
+            once = ("--budget", 192, "--batch-size", 96, "--seeds", 1, "--methods", "none")
+            runs.append(bestarm("replay", *known, *settings, *once))
+            peak = max(run.mebibytes for run in runs if run)
+            yield kind, f"{n_arms:,}", *(f"{run.cpu:.1f}" if run else "" for run in runs), f"{peak:,.0f}"
+
+
+def formats(options):
+    for name, make in chosen(FORMATS, options).items():
+        for n_arms in map(int, options.arms):
+            arms = make(n_arms, np.random.default_rng(n_arms))
+            yield name, f"{n_arms:,}", bestarm("new", f"{name}{n_arms}.db", *arms, "--maximize")
+
+
+def cold(options):
+    studies = {name: study for name, study in STUDIES.items() if name.split(",")[0] not in ALIKE_WHEN_COLD}
+    for kind, (make, settings) in chosen(studies, options).items():
+        arms = make(10_000, np.random.default_rng(0))
+        with tempfile.TemporaryDirectory() as cache:
+            first, again = (
+                sum(run.cpu for run in first_steps(arms, settings, NUMBA_CACHE_DIR=cache)) for _ in range(2)
+            )
+        yield kind, f"{first:.1f}", f"{again:.1f}", f"{first - again:.1f}", "≤ 15"
+
+
+HEADS = {
+    **dict.fromkeys((start, workers, plates, edges, lastfm), ("work", "measured", "target")),
+    sweep: (
+        *("study, in CPU seconds", "arms", "new", "ask 96", "tell", "next ask", "status"),
+        *("report", "plan", "replay", "peak MiB"),
+    ),
+    formats: ("`new` from", "arms", "measured"),
+    cold: ("first steps, in CPU seconds", "empty cache", "warm cache", "compiling", "target"),
+}
+
+
 def main():
-    rows = {row.__name__: row for row in (start, workers, plates, edges, lastfm)}
+    parts = {part.__name__: part for part in HEADS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=lambda folder: Path(folder).resolve())
     parser.add_argument("--seeds", type=int, default=20)
-    parser.add_argument("--only", choices=rows)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--arms", type=float, nargs="+", default=[1e4, 1e5], help="for sweep and formats")
+    parser.add_argument("--kinds", nargs="+", default=[""], help="only rows with one of these in their name")
     options = parser.parse_args()
-    print("| work | measured | target |\n|---|---|---|")
-    home = Path.cwd()
-    for name in [options.only] if options.only else rows:
-        with tempfile.TemporaryDirectory() as folder:
-            os.chdir(folder)
-            for cells in rows[name](options):
-                print(f"| {' | '.join(cells)} |", flush=True)
-            os.chdir(home)
+    heads = None
+    for part in map(parts.get, options.only):
+        if heads != (heads := HEADS[part]):
+            print(f"\n| {' | '.join(heads)} |\n|{'---|' * len(heads)}")
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            for cells in part(options):
+                print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
 if __name__ == "__main__":

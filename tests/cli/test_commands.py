@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from bestarm import Grub, Study
 from bestarm.cli import app
 
 COMMANDS = [command.callback.__name__ for command in app.registered_commands]
@@ -63,6 +64,33 @@ def test_plan_from_files_and_from_a_study_agree(cli):
     assert "--gap" in cli("plan s.db", code=2).err
 
 
+def test_the_papers_rule_and_sampler_ask_what_they_do_in_python(cli):
+    write_clusters(cli)
+    cli("new s.db edges.csv --maximize --noise 1 --smoothness 0.1 --rule grub --rho 2 --sampler cyclic")
+    with Study.load("s.db") as stored:
+        assert stored.rule == Grub(rho=2)
+        twin = Study(stored.graph, "maximize", noise=1, smoothness=0.1, rule=Grub(2), sampler="cyclic")
+    assert [row["id"] for row in cli.json("ask s.db 8")["plate"]] == twin.ask(8).arms.tolist()
+
+
+def test_each_way_of_joining_adds_a_graph_and_statements_name_theirs(cli):
+    write_clusters(cli)
+    rows = [
+        row | {"side": row["name"][0], "mass, kg": place} for place, row in enumerate(cli.read("means.csv"))
+    ]
+    cli.write("table.csv", rows)
+    ways = (
+        "--graph edges.csv --groups side --max-step side=0.1 --smoothness edges.csv=0.2 --noise 1 --maximize"
+    )
+    said = cli(f"new s.db table.csv {ways} --features", "mass, kg").out
+    assert "side (graph 1) and by 90 edges of edges.csv" in said
+    with Study.load("s.db") as stored:
+        assert stored.settings.assumptions == ((1, "smoothness", 0.2), (0, "max_step", 0.1))
+        assert [graph.features is not None for graph in stored.graphs] == [False, False, True]
+    assert cli.json("ask s.db 4")["asked"] == 4
+    assert cli.json(f"replay table.csv {ways} --value truth --seeds 1")["runs"][0]["answer"] == ["lone"]
+
+
 def test_report(cli, plate):
     cli.write("plate.csv", plate)
     cli("tell s.db plate.csv")
@@ -89,6 +117,16 @@ def test_report(cli, plate):
         ("id,kind\na,x\n", "--groups kind --maximize --confidence 95", "between 0 and 1"),
         ("id,kind\na,x\n", "--groups kind --maximize --max-step 0,5", "such as 0.5"),
         ("id,kind\na,x\n", "--groups kind --maximize --goal certify", "needs --noise (0"),
+        ("id,kind\na,x\n", "--groups kind --maximize --top-k 0", "--top-k must be"),
+        ("id,kind\na,x\n", "--groups kind --no-graph --maximize", "cannot go with --groups"),
+        ("id,kind\na,x\n", "--groups kind --weight kind --maximize", "are for edge lists"),
+        ("id,kind\na,x\n", "--groups kind --maximize --rho 2", "goes with --rule grub"),
+        ("id,kind\na,x\n", "--groups kind --maximize --rule grub", "state --noise above 0"),
+        ("id,kind\na,x\n", "--groups kind --maximize --sampler best", "--sampler must be one of cyclic"),
+        ("a,b\n1,2\n", "--groups a --groups b --maximize --max-step 1", "write --max-step 'a=1'"),
+        ("a,b\n1,2\n", "--groups a --groups b --maximize --max-step c=1", "which are 'a', 'b'"),
+        ("name,kind\nant,x\nbee,x\n", "--maximize", "If it lists candidates, give --smiles"),
+        ("from,to\na,b\n", "--maximize --neighbours 3", "goes with --smiles"),
         ("from,to,km\na,b,3\n", "--maximize", "pass --weight 'km'. To ignore them, pass --unweighted"),
     ],
 )

@@ -65,6 +65,17 @@ def test_a_plate_saved_as_a_workbook(cli, study, plate):
     assert cli.values() == study
 
 
+def test_a_plate_written_as_a_workbook_keeps_every_id(cli, study):
+    cli("ask s.db 10 -o plate.xlsx")
+    book = openpyxl.load_workbook("plate.xlsx")
+    for name, *_, value in book.active.iter_rows(min_row=2):
+        assert name.data_type == "s"
+        value.value = study[name.value]
+    book.save("plate.xlsx")
+    assert cli.json("tell s.db plate.xlsx")["recovered_ids"] == {}
+    assert cli.values() == study
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

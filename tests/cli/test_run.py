@@ -43,7 +43,7 @@ def test_a_candidates_text_stays_one_argument(cli, study):
     ("command", "message"),
     [
         (["./missing", "{id}"], "not a program"),
-        (["echo", "{smiles}"], "only {id}, {shelf}"),
+        (["echo", "{smiles}"], "only '{id}', '{shelf}'"),
         (["echo", "1"], "must name the candidate"),
         (["sh", "-c", "echo {id}"], "as code"),
     ],
@@ -86,3 +86,8 @@ def test_a_terminated_run_ends_its_jobs_keeps_its_results_and_goes_on(cli, study
     assert running.returncode == 130
     soon(lambda: has_ended(Path("pids").read_text()))
     assert cli("run s.db --json -- sh -c", "echo 1", "sh", "{id}").data["pulls"] == 10
+
+
+def test_a_programs_complaint_is_passed_on_as_it_is(cli, study):
+    script('echo "unknown flag --learning_rate with noise=2" >&2; exit 1')
+    assert "unknown flag --learning_rate with noise=2" in cli("run s.db -- ./job {id}", code=4).err

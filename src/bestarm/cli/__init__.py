@@ -1,16 +1,14 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
 import sys
-import warnings
 from collections.abc import Sequence
 
 import typer
 
 from bestarm.cli.arms import exclude, history, include
+from bestarm.cli.command import add_command
 from bestarm.cli.demo import demo
 from bestarm.cli.new import new, plan, update
-from bestarm.cli.options import as_command
-from bestarm.cli.output import warn
 from bestarm.cli.plates import ask, tell
 from bestarm.cli.replay import replay
 from bestarm.cli.run import run
@@ -18,7 +16,8 @@ from bestarm.cli.status import report, status
 from bestarm.cli.tickets import cancel, fail, retract, tickets
 
 app = typer.Typer(
-    help="Find the best of very many costly, noisy options, using a similarity graph over them.",
+    help="Find the best of very many costly, noisy options, using a similarity graph over them. "
+    "An option is called an arm, and one evaluation of it a pull.",
     epilog="""\b
 Examples:
   bestarm demo
@@ -42,7 +41,7 @@ for _command in (
     *(demo, plan, new, ask, tell, run, status, report, replay),
     *(tickets, fail, cancel, retract, exclude, include, history, update),
 ):
-    app.command()(as_command(_command))
+    add_command(app, _command)
 
 
 def _show_version(wanted: bool) -> None:
@@ -64,6 +63,4 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: warn(str(message))
-        app(arguments, prog_name="bestarm")
+    app(arguments, prog_name="bestarm")

@@ -85,7 +85,7 @@ def _by_columns(campaign: Campaign, rows: Rows, columns: dict[str, int], id_colu
     for index, key in enumerate(keys):
         alike = matches[key]
         if not alike:
-            raise rows.fault(index, first_column, f"matches no candidate in {listed(columns)}")
+            raise rows.fault(index, first_column, f"matches no candidate in {listed(map(repr, columns))}")
         if found[index] not in alike:
             if len({tuple(own[name][position] for name in describing) for position in alike}) > 1:
                 problem = f"matches {len(alike):,} candidates. Add the column {campaign.id_column!r}"

@@ -1,14 +1,24 @@
 """`new`, `plan` and `update`: setting a study up."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from typer import Argument
 
 from bestarm.cli import options
-from bestarm.cli.options import ArmOptions, EdgeOptions, FileOptions, StudyFile, StudyOptions, column, number
-from bestarm.cli.output import Reply, in_command_words
+from bestarm.cli.options import (
+    ArmOptions,
+    EdgeOptions,
+    FileOptions,
+    MethodOptions,
+    StudyFile,
+    StudyOptions,
+    column,
+    number,
+)
+from bestarm.cli.output import Reply
+from bestarm.cli.wording import in_command_words
 from bestarm.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,6 +32,7 @@ def new(
     file: Annotated[Path, Argument(metavar="FILE", help="A table with a row per candidate, or a graph.")],
     stated: StudyOptions,
     arms: ArmOptions,
+    method: MethodOptions,
     edges: EdgeOptions,
     files: FileOptions,
 ) -> Reply:
@@ -34,22 +45,23 @@ def new(
       bestarm new screen.db library.csv --smiles smiles --minimize --budget 576 --top-k 100
       bestarm new sweep.db grid.csv --features rate,depth --maximize --budget 60
       bestarm new shop.db items.csv --groups category --maximize --noise 1 --max-step 0.1 --tolerance 0.3
+      bestarm new both.db items.csv --groups brand --smiles smiles --maximize --budget 96
       bestarm new net.db edges.csv --maximize --noise 1 --smoothness 0.5
     """
     from bestarm.cli.candidates import load
     from bestarm.study import Study
 
-    settings = stated.settings()
+    settings, chosen = stated.settings(arms.graph_names(file)), method.method()
     if study.exists():
         raise InputError(f"{study} exists. Choose another name for the new study.")
     if not study.parent.is_dir():
         raise InputError(f"There is no folder {study.parent}.")
     found = load(file, arms, edges, files.dialect())
-    columns, notes = _what_to_keep(found, arms)
-    with Study(found.graph, **settings) as made:
+    columns, notes = _what_to_keep(found)
+    with Study(found.graphs, **settings, **chosen) as made:
         made.save(study, candidates=columns, notes=notes)
     return Reply(
-        {"study": study, "n_arms": found.graph.n_arms, "columns": list(columns), "settings": settings},
+        {"study": study, "n_arms": found.n_arms, "columns": list(columns), "settings": settings},
         [
             f"Made {study}: {found.summary}.",
             "The candidates' ids are their row numbers, from 1." if notes.get("numbered") else "",
@@ -58,7 +70,7 @@ def new(
     )
 
 
-def _what_to_keep(found: "Candidates", arms: ArmOptions) -> tuple[dict[str, Any], dict[str, Any]]:
+def _what_to_keep(found: "Candidates") -> tuple[dict[str, Any], dict[str, Any]]:
     if found.rows is None:
         return {}, {}
     names = found.rows.table.names
@@ -66,8 +78,7 @@ def _what_to_keep(found: "Candidates", arms: ArmOptions) -> tuple[dict[str, Any]
     if found.id_column is not None and not names[found.id_column]:
         return columns, {}
     id_column = None if found.id_column is None else names[found.id_column]
-    # These say what a candidate is, which a label that many share does not.
-    described_by = [] if arms.groups else [names[place] for place in found.joined_by]
+    described_by = [names[column] for column in dict.fromkeys(found.described_by)]
     return columns, {"id_column": id_column, "numbered": id_column is None, "described_by": described_by}
 
 
@@ -103,7 +114,7 @@ def plan(
         with opened(file) as campaign:
             forecast = campaign.study.plan(gap)
     else:
-        settings = stated.settings(None if means else "maximize")
+        settings = stated.settings(arms.graph_names(file), None if means else "maximize")
         found, guess = load(file, arms, edges, files.dialect(), [means] if means else []), None
         if means is not None:
             if found.rows is None:
@@ -112,20 +123,24 @@ def plan(
                 )
             found.rows.require(means)
             guess = found.rows.numbers(means)
-        forecast = Study(found.graph, **settings).plan(gap, means=guess)
+        forecast = Study(found.graphs, **settings).plan(gap, means=guess)
     return Reply(asdict(forecast), [in_command_words(str(forecast))])
 
 
-def update(
-    study: StudyFile,
-    budget: options.Budget = None,
-    tolerance: options.Tolerance = None,
-    noise: options.Noise = None,
-    goal: options.Goal = None,
-    group_cap: options.GroupCap = None,
-    random_losses: options.RandomLosses = None,
-    check_assumptions: options.CheckAssumptions = None,
-) -> Reply:
+@dataclass(frozen=True)
+class _Changes:
+    heading: ClassVar = "Settings"
+
+    budget: options.Budget = None
+    tolerance: options.Tolerance = None
+    noise: options.Noise = None
+    goal: options.Goal = None
+    group_cap: options.GroupCap = None
+    random_losses: options.RandomLosses = None
+    check_assumptions: options.CheckAssumptions = None
+
+
+def update(study: StudyFile, wanted: _Changes) -> Reply:
     """Raise the budget, or change another setting.
 
     The settings not listed here are fixed, because the proof rests on them.
@@ -135,10 +150,9 @@ def update(
       bestarm update screen.db --budget 960
       bestarm update shop.db --random-losses
     """
-    changes = options.stated(locals())
     from bestarm.cli.campaign import opened
 
-    del changes["study"]
+    changes = options.without_none(asdict(wanted))
     if not changes:
         raise InputError("Name a setting to change, such as --budget.")
     with opened(study) as campaign:

@@ -11,21 +11,6 @@ from typing import Any
 
 # Ids come from files, and a terminal would obey the control characters in them.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_OPTIONS = (
-    "noise|value_range|smoothness|max_step|confidence|tolerance|top_k|top_fraction|budget|goal|group_cap|"
-    "weight|source|target|gap|neighbours"
-)
-# The library's messages name Python's arguments.
-_IN_COMMAND_WORDS = (
-    (r"\bweight=False", "--unweighted"),
-    (r"\b(header|comments|random_losses|check_assumptions|complete)=True", r"--\1"),
-    (r"\b(header|comments|check_assumptions|retry)=False", r"--no-\1"),
-    (rf"\b({_OPTIONS})=(?=[^\s,.]|\.\d)", r"--\1 "),
-    (rf"\b({_OPTIONS})=", r"--\1"),
-    (r"\b(?:study\.)?add_history\b", "`bestarm history`"),
-    (r"\bcall study\.update\((--[^)]*)\)", r"run `bestarm update STUDY \1`"),
-    (r"\bstudy\.(fail|cancel|retract|exclude|include|update|tell)\b", r"`bestarm \1`"),
-)
 
 
 class Exit(IntEnum):
@@ -50,14 +35,8 @@ class Reply:
     data: dict[str, Any]
     parts: Sequence[str | Grid] = field(default_factory=list)
     code: Exit = Exit.DONE
-    # A table for other programs to read, printed as it is.
-    raw: str = ""
-
-
-def in_command_words(message: str) -> str:
-    for pattern, replacement in _IN_COMMAND_WORDS:
-        message = re.sub(pattern, replacement, message)
-    return re.sub(r"--[a-z]+_[a-z]+", lambda option: option[0].replace("_", "-"), message)
+    # A table for other programs to read, printed as `str` gives it.
+    raw: object = ""
 
 
 def counted(number: int, noun: str) -> str:
@@ -74,7 +53,7 @@ def _printable(text: str) -> str:
 
 
 def warn(message: str) -> None:
-    print(_printable(in_command_words(message)), file=sys.stderr)
+    print(_printable(message), file=sys.stderr)
 
 
 def _for_json(value: Any) -> Any:
@@ -113,7 +92,7 @@ def show(reply: Reply, as_json: bool) -> None:
     if as_json:
         print(json.dumps(_for_json(reply.data), default=str))
         return
-    sys.stdout.write(reply.raw if not sys.stdout.isatty() else _printable(reply.raw))
+    sys.stdout.write(_printable(str(reply.raw)) if sys.stdout.isatty() else str(reply.raw))
     for part in reply.parts:
         if isinstance(part, Grid):
             _print_grid(part)

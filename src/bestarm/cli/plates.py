@@ -2,18 +2,21 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from bestarm.cli.options import FileOptions, Force, Output, StudyFile, ValueColumn
 from bestarm.cli.output import Exit, Reply, counted, listed, warn
 
+if TYPE_CHECKING:
+    from bestarm.cli.campaign import Campaign
+
 
 def ask(
     study: StudyFile,
     files: FileOptions,
-    n: Annotated[int, Argument(min=1, metavar="[N]", help="How many pulls.")] = 1,
+    n: Annotated[int, Argument(min=1, metavar="[N]", help="How many pulls (1).")] = 1,
     output: Output = None,
     among: Annotated[Path | None, Option(metavar="FILE", help="A table of the arms available now.")] = None,
     force: Force = False,
@@ -25,14 +28,14 @@ def ask(
     \b
     Examples:
       bestarm ask screen.db 96 -o plate.csv
-      bestarm ask screen.db 24 --among in-stock.csv -o plate.csv
+      bestarm ask screen.db 24 --among in-stock.csv -o plate.xlsx
     """
-    from bestarm.cli import sheets
     from bestarm.cli.campaign import opened
     from bestarm.cli.naming import chosen_arms
+    from bestarm.cli.sheets import Sheet, check_destination
 
     with opened(study) as campaign:
-        sheets.check_destination(output, force, campaign)
+        check_destination(output, force, campaign)
         available = (
             None if among is None else campaign.ids(chosen_arms(campaign, None, among, files.dialect()))
         )
@@ -41,28 +44,37 @@ def ask(
             with campaign.study.transaction():
                 batch = campaign.study.ask(n, among=available)
                 blanks = {"value": [None] * len(batch)}
-                plate = sheets.ticket_sheet(campaign, campaign.positions(batch.arms), batch.tickets, blanks)
+                plate = Sheet(campaign, campaign.positions(batch.arms), batch.tickets, blanks)
                 if output is not None and len(batch):
-                    sheets.write(plate, output, force)
+                    plate.write(output, force)
                     written = output
         except BaseException:
             if written is not None:  # Its tickets were not stored, and will be issued again.
                 written.unlink()
             raise
-        data = {"asked": len(batch), "file": written, "plate": sheets.as_records(plate)}
         if not len(batch):
-            reason, pending = campaign.study.result().stop_reason, len(campaign.study.pending)
-            why = f"the study has ended as {reason!r}" if reason else "no available arm is worth a pull"
-            why = (
-                f"the study waits for {counted(pending, 'pending ticket')}" if pending and not reason else why
-            )
-            warn(f"Nothing to ask: {why}. See `bestarm status {study}`.")
-            return Reply(data | {"stop_reason": reason, "pending": pending}, code=Exit.NOT_THERE)
+            return _nothing_to_ask(campaign)
+    data = {"asked": len(batch), "file": written, "plate": plate}
     if output is None:
-        return Reply(data, raw=sheets.as_text(plate))
+        return Reply(data, raw=plate)
     fewer = f" (of {n:,} asked for: no more are needed or allowed now)" if len(batch) < n else ""
     next_step = f"Fill in its `value` column, then run `bestarm tell {study} {output}`."
     return Reply(data, [f"Wrote {counted(len(batch), 'pull')} to {output}{fewer}.", next_step])
+
+
+def _nothing_to_ask(campaign: "Campaign") -> Reply:
+    reason, pending = campaign.study.result().stop_reason, len(campaign.study.pending)
+    if reason == "budget":
+        why = f"the budget is spent. Raise it with `bestarm update {campaign.path} --budget N`"
+    elif reason:
+        why = f"the study has ended as {reason!r}"
+    elif pending:
+        why = f"the study waits for {counted(pending, 'pending ticket')}"
+    else:
+        why = "no available arm is worth a pull"
+    warn(f"Nothing to ask: {why}. See `bestarm status {campaign.path}`.")
+    data = {"asked": 0, "file": None, "plate": (), "stop_reason": reason, "pending": pending}
+    return Reply(data, code=Exit.NOT_THERE)
 
 
 def tell(

@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from bestarm.cli.output import listed
 from bestarm.errors import InputError
 
 _PLACEHOLDER = re.compile(r"\{\{([^{}]*)\}\}|\{([^{}]*)\}")
@@ -61,7 +62,7 @@ class Program:
             )
         if sys.platform == "win32" and program.lower().endswith((".bat", ".cmd")):
             raise InputError("Windows runs a batch file through a shell. Name the program that it calls.")
-        offered = ", ".join(f"{{{name}}}" for name in self._columns)
+        offered = listed((repr(f"{{{name}}}") for name in self._columns), 20)
         used = [[match[2] for match in _PLACEHOLDER.finditer(word) if match[2]] for word in self._command]
         for name in (name for names in used for name in names):
             if name.isidentifier() and name not in self._columns:

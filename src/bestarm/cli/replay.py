@@ -6,8 +6,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from bestarm.cli.options import ArmOptions, EdgeOptions, FileOptions, StudyOptions, column, number
-from bestarm.cli.output import Grid, Reply, counted, in_command_words, listed
+from bestarm.cli.options import (
+    WAYS_TO_JOIN,
+    ArmOptions,
+    EdgeOptions,
+    FileOptions,
+    StudyOptions,
+    column,
+    number,
+)
+from bestarm.cli.output import Grid, Reply, counted, listed
+from bestarm.cli.wording import in_command_words
 from bestarm.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,19 +28,21 @@ _VALUE_NAMES = ("value", "mean")
 def _known_values(found: "Candidates", names: list[str] | None) -> Any:
     import numpy as np
 
-    from bestarm.cli.candidates import named_columns
+    from bestarm.cli.joins import named_columns
 
     rows = found.rows
     assert rows is not None
     table = rows.table
     if names:
-        columns = named_columns(table, names)
+        columns = named_columns(table, ",".join(names))
     else:
         others = [place for place, name in enumerate(table.names) if name and place != found.id_column]
         others = [place for place in others if place not in found.joined_by]
         columns = [place for place in map(table.find, _VALUE_NAMES) if place is not None] or others
         if len(columns) != 1:
-            raise InputError(f"Name the known values with --value. {table.path} has {listed(table.names)}.")
+            raise InputError(
+                f"Name the known values with --value. {table.path} has {listed(map(repr, table.names))}."
+            )
     if leaked := set(columns) & {found.id_column, *found.joined_by}:
         raise InputError(
             f"{table.names[leaked.pop()]!r} holds the values, so the study must not be given it."
@@ -71,27 +82,24 @@ def replay(
       bestarm replay edges.csv means.csv --maximize --noise 1 --smoothness exact
       bestarm replay docked.csv --smiles smiles --value score --minimize --budget 624 --batch-size 104
     """
-    from bestarm.cli.candidates import is_table, load
+    from bestarm.cli.candidates import load
     from bestarm.replay import compare
     from bestarm.runtime.optional import require
 
-    is_exact = stated.smoothness == "exact"
-    settings = (replace(stated, smoothness=None) if is_exact else stated).settings()
+    if means is not None:
+        file, arms = means, replace(arms, graph=[str(file), *(arms.graph or ())])
+    if arms == ArmOptions():
+        raise InputError(f"Give a graph and then a table of its means, or a table with {WAYS_TO_JOIN}.")
+    is_exact = stated.smoothness == ["exact"]
+    settings = (replace(stated, smoothness=None) if is_exact else stated).settings(arms.graph_names(file))
     settings |= {"smoothness": "exact"} if is_exact else {}
     if plot is not None:
         require("matplotlib")
         if plot.suffix.lower() not in (".png", ".svg", ".pdf") or not plot.parent.is_dir():
             raise InputError(f"--plot must be a .png, .svg or .pdf file in a folder that exists, not {plot}.")
-    if means is not None:
-        file, arms = means, replace(arms, graph=file)
-    if not is_table(arms):
-        raise InputError(
-            "Give a graph and then a table of its means, or a table with one of "
-            "--smiles, --sequence, --features, --groups and --no-graph."
-        )
     found = load(file, arms, edges, files.dialect(), value or _VALUE_NAMES)
     comparison = compare(
-        found.graph,
+        found.graphs,
         _known_values(found, value),
         ratings=None if ratings is None else ratings.split(","),  # type: ignore[arg-type]
         batch_size=batch_size,
@@ -106,7 +114,7 @@ def replay(
     answers = dict.fromkeys(run.answer[0] for run in comparison.runs["bestarm"] if run.answer)
     return Reply(
         {
-            "n_arms": found.graph.n_arms,
+            "n_arms": found.n_arms,
             "best_mean": comparison.best_mean,
             "methods": {method: row._asdict() for method, row in comparison.summary().items()},
             "runs": [{name: item for name, item in vars(run).items() if name != "curve"} for run in runs],

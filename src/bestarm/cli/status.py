@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from bestarm.cli.options import StudyFile, flag
-from bestarm.cli.output import Exit, Grid, Reply, counted, in_command_words, listed
+from bestarm.cli.output import Exit, Grid, Reply, counted, listed
+from bestarm.cli.wording import in_command_words
 from bestarm.errors import InputError
 
 if TYPE_CHECKING:

@@ -40,22 +40,22 @@ def tickets(
     """
     import numpy as np
 
-    from bestarm.cli import sheets
     from bestarm.cli.campaign import opened
+    from bestarm.cli.sheets import Sheet, check_destination
 
     if unknown := set(state or ()) - set(_STATES):
         raise InputError(f"--state must be one of {', '.join(_STATES)}, not {unknown.pop()!r}.")
     with opened(study) as campaign:
-        sheets.check_destination(output, force, campaign)
+        check_destination(output, force, campaign)
         table = campaign.study.tickets()
         chosen = np.isin(table.state, state or _STATES)
         more = {name: getattr(table, name)[chosen].tolist() for name in ("state", "batch", "origin", "count")}
         more["value"] = [None if value != value else value for value in table.value[chosen].tolist()]
-        sheet = sheets.ticket_sheet(campaign, table.position[chosen], table.ticket[chosen], more)
+        sheet = Sheet(campaign, table.position[chosen], table.ticket[chosen], more)
     if output is None:
-        return Reply({"tickets": sheets.as_records(sheet)}, raw=sheets.as_text(sheet))
-    sheets.write(sheet, output, force)
-    number = len(sheet["ticket"])
+        return Reply({"tickets": sheet}, raw=sheet)
+    sheet.write(output, force)
+    number = int(chosen.sum())
     return Reply({"file": output, "written": number}, [f"Wrote {counted(number, 'ticket')} to {output}."])
 
 
