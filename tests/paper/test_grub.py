@@ -1,5 +1,7 @@
 """GRUB's rule against a plain dense one, and its guarantee."""
 
+import itertools
+
 import numpy as np
 import pytest
 from scipy.sparse import block_diag, csgraph, random_array
@@ -212,3 +214,43 @@ def test_large_graphs_are_sent_to_the_default_method():
     for graph in (path, Graph.edgeless(10**8)):
         with pytest.raises(LimitError, match="default"):
             start(graph, None, smoothness=1.0)
+
+
+def test_interrupting_only_high_values_gives_no_wrong_certificate():
+    def results(**stated):
+        for seed in range(10):
+            problem = Problem(Graph.edgeless(2), [0.0, 0.5], seed=seed, noise=1.0)
+            study = Study(problem.graph, **problem.settings, rule=Grub(), budget=200_000, **stated)
+            while len(batch := study.ask(20_000)):
+                values = problem.evaluate(batch.arms)
+                cut = (batch.arms == 1) & (values > 0)
+                study.tell(batch[~cut], values[~cut])
+                study.interrupt(batch[cut])
+            yield study.result()
+
+    assert all(result.stop_reason == "unresolved" and not result.certified for result in results())
+    # Skipping those tickets, which this false statement allows, certifies the worse arm.
+    assert all(result.certified and result.best == 0 for result in results(random_losses=True))
+
+
+@pytest.mark.parametrize("remedy", ["tell", "random_losses"])
+def test_after_ctrl_c_the_study_names_the_ticket_and_either_remedy_works(remedy):
+    problem, calls = Problem(Graph.edgeless(2), [0.0, 1.0], noise=0.1), itertools.count()
+    study = Study(problem.graph, **problem.settings, rule=Grub())
+
+    def evaluate(arm):
+        if next(calls) == 3:
+            raise KeyboardInterrupt
+        return problem.evaluate(arm)
+
+    assert study.optimize(evaluate).stop_reason == "interrupted"
+    held_up = study.optimize(evaluate)
+    assert (held_up.stop_reason, held_up.pulls, held_up.unresolved.tolist()) == ("unresolved", 3, [3])
+    assert "random_losses=True" in held_up.guarantee and "the loss of" not in held_up.guarantee
+    if remedy == "tell":
+        study.tell(tickets=[3], values=[problem.evaluate(int(study.tickets().position[3]))])
+    else:
+        study.update(random_losses=True)
+    result = study.optimize(evaluate)
+    assert result.certified and result.best == 1
+    assert ("the loss of 1" in result.guarantee) == (remedy == "random_losses")

@@ -18,11 +18,15 @@ _BLOCK = 2**20
 
 
 class PaperRule:
-    """Results go in in the order asked, up to the first unresolved ticket."""
+    """Results go in in the order asked, up to the first unresolved ticket.
+
+    The paper's widths spend all of δ, which leaves none to pay for skipping an interrupted ticket as the
+    default rule does. So here it counts as lost.
+    """
 
     def __init__(self, grub: Grub, graph: Graph, settings: Settings, log: Log) -> None:
         self._grub, self._graph, self._settings, self._log = grub, graph, settings, log
-        self._blocking = () if settings.random_losses else LOST
+        self._blocking = () if settings.random_losses else (*LOST, Status.INTERRUPTED)
         self._is_unresolved = status_table(Status.PENDING, *self._blocking)
         self._restart()
 
