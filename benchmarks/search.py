@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cache
 from multiprocessing import get_context
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import search_peers as peers
@@ -98,16 +99,17 @@ def quality(key, screen, seeds):
 
 
 def ablation(key, screen, seeds):
+    def scored(graph):
+        return over_seeds(key, seeds or 20, lambda seed: ours(replace(screen, graph=graph), seed))
+
     graph = screen.graph
-    if graph.features is None:
-        # With features that are empty, the model takes the heat kernels and leaves out the degrees.
-        edges, features = Graph(graph.structure, graph.names, Features()), degree_features(graph.adjacency)
-    else:
-        edges, features = Graph(graph.structure, graph.names), graph.features
-    graphs = graph, edges, Graph(Edgeless(graph.n_arms), graph.names, features)
-    return [
-        over_seeds(key, seeds or 20, lambda seed, g=g: ours(replace(screen, graph=g), seed)) for g in graphs
-    ]
+    edges = Graph(graph.structure, graph.names)
+    if graph.features is not None:
+        return [scored(graph), scored(edges), "the default"]
+    with patch("bestarm.model.model.degree_features", return_value=Features()):
+        without_degrees = scored(edges)
+    degrees = Graph(Edgeless(graph.n_arms), graph.names, degree_features(graph.adjacency))
+    return [scored(graph), without_degrees, scored(degrees)]
 
 
 def coverage(key, screen, seeds):
@@ -208,7 +210,7 @@ SPEED = {
 }
 TABLES = {
     quality: ["score", "seeds", "bestarm", "no budget or noise stated", "others", "random", "target"],
-    ablation: ["both", "edges alone", "features alone"],
+    ablation: ["default", "edges alone", "features alone"],
     coverage: ["inside the 90% interval after random picks", "after a search"],
     shuffled: ["bestarm, values shuffled", "random"],
 }

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from bestarm import Graph
+from bestarm.graph.features import joining
 from bestarm.model import Model, diffusion, field, nested
 from bestarm.model import model as model_module
 from bestarm.model.candidates import group_mates, random_arms
@@ -182,6 +183,21 @@ def test_a_useless_graph_is_ignored_beside_a_useful_one():
     graphs = [grid(20), Graph.from_groups(labels), Graph.from_features(rng.normal(size=(400, 4)))]
     assert fit(graphs, arms, means[arms]).weights()["groups of graph 1"] > 0.85
     assert fit(graphs, arms, rng.normal(size=len(arms))).weights()["groups of graph 1"] < 0.1
+
+
+def test_a_graph_with_features_is_modelled_without_its_edges(monkeypatch):
+    monkeypatch.setattr(joining, "edges_of", lambda *_: pytest.fail("The edges were built."))
+    points = np.random.default_rng(0).normal(size=(100, 3))
+    assert set(fit(Graph.from_features(points), np.arange(30), points[:30, 0]).weights()) == {
+        "features",
+        "unexplained",
+    }
+
+
+def test_degree_features_hold_the_greatest_and_least_degree_among_neighbours():
+    graph = Graph.from_edges([(1, 2), (1, 3), (1, 4), (4, 5)], ids=np.arange(7))
+    extremes = np.expm1(diffusion.degree_features(graph.adjacency).numbers[:, -2:])
+    assert np.allclose(extremes, [[0, 0], [2, 1], [3, 3], [3, 3], [3, 1], [2, 2], [0, 0]])
 
 
 def test_useless_columns_cost_little():

@@ -107,10 +107,14 @@ def test_pending_tickets_push_new_picks_elsewhere(told):
 
 
 def test_repeats_go_to_the_contenders():
-    means, rng = np.array([1.0, 0.8] + [-2.0] * 18), np.random.default_rng(0)
-    study = Study(Graph.edgeless(20), "maximize", noise=1.0, budget=400, goal="search")
-    arms = np.concatenate(rounds(study, lambda arms: rng.normal(means[arms]), [50] + [10] * 35))
-    assert len(arms) == 400 and np.mean(arms < 2) > 0.7
+    means, rng, shares = np.array([1.0, 0.8] + [-2.0] * 18), np.random.default_rng(0), []
+    for seed in range(4):
+        study = Study(Graph.edgeless(20), "maximize", noise=1.0, budget=400, goal="search", seed=seed)
+        arms = np.concatenate(rounds(study, lambda arms: rng.normal(means[arms]), [50] + [10] * 35))
+        assert len(arms) == 400
+        shares.append(np.mean(arms < 2))
+    # Single runs vary from 0.45 to 0.9, and even turns would give 0.1.
+    assert np.mean(shares) > 0.55
 
 
 def test_slight_noise_buys_few_repeats(plane):

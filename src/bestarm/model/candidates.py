@@ -3,7 +3,7 @@
 import numpy as np
 
 from bestarm.graph.cover import Cover
-from bestarm.runtime.arrays import Floats, Ints, offsets, ranks_in_runs
+from bestarm.runtime.arrays import Floats, Ints, highest, offsets, ranks_in_runs
 
 
 def merged(*parts: Ints) -> Ints:
@@ -18,16 +18,9 @@ def apart(arms: Ints, closed: Ints) -> Ints:
     return np.asarray(arms[np.searchsorted(closed, arms) == np.searchsorted(closed, arms, side="right")])
 
 
-def highest(values: Floats, size: int, rng: np.random.Generator) -> Ints:
+def best_places(values: Floats, size: int, rng: np.random.Generator) -> Ints:
     """The places of the `size` highest values, highest first, with ties in random order."""
-    places = np.arange(len(values))
-    if 0 < size < len(values):
-        cut = np.partition(values, -size)[-size]
-        above = np.flatnonzero(values > cut)
-        tied = rng.choice(np.flatnonzero(values == cut), size - len(above), replace=False)
-        places = np.concatenate([above, tied])
-    places = rng.permutation(places)
-    return places[np.argsort(-values[places], kind="stable")][:size]
+    return highest(values, size, lambda places: rng.random(len(places)))
 
 
 def random_arms(n_arms: int, size: int, without: Ints, rng: np.random.Generator) -> Ints:

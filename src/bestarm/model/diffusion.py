@@ -129,8 +129,15 @@ def degree_features(adjacency: Adjacency) -> Features:
     def around(values: Floats) -> Floats:
         return np.asarray(adjacency @ values / np.where(degree, strength, 1))
 
+    def extreme(which: np.ufunc, values: Floats) -> Floats:
+        found, joined = np.zeros(len(values)), np.flatnonzero(degree)
+        found[joined] = which.reduceat(values[adjacency.indices], adjacency.indptr[joined])
+        return found
+
     own = np.log1p(degree)
     columns = [own, around(own), around(around(own)), np.log1p(adjacency @ (1 / np.maximum(strength, 1e-12)))]
+    # An average hides a single hub, or a single leaf, among the neighbours.
+    columns += [extreme(np.maximum, own), extreme(np.minimum, own)]
     if np.ptp(adjacency.data) > 0:
         columns.append(np.log1p(strength / adjacency.data.mean()))
     varied = [column for column in columns if np.ptp(column) > 1e-6]

@@ -26,14 +26,12 @@ from bestarm.runtime.arrays import Floats, Ints
 # Up to these sizes every arm is scored, and edges enter through heat kernels. Beyond, only groups do.
 MAX_SCORED_ARMS = 2_000_000
 MAX_HEATED_EDGES = 25_000_000
-# Nearest neighbours add little to the features that they come from, so they are used only while cheap.
-MAX_NEIGHBOUR_ARMS = 20_000
 # A stated noise is often an upper bound. It counts as much as this many repeats.
 _STATED_NOISE_REPEATS = 4
 _PRESUMED_NOISE = 0.5
 _REFIT_GROWTH = 1.04
 _MOST_FITTED = 512
-_DEGREES_SHARE, _NEIGHBOURS_SHARE = 0.4, 0.1
+_DEGREES_SHARE = 0.4
 
 # Terms depend on the graph alone, so its studies share them.
 _built: WeakKeyDictionary[Graph, list[Term]] = WeakKeyDictionary()
@@ -61,15 +59,11 @@ def _group_of(cover: Cover, level: int, arms: Ints) -> Ints:
 
 
 def _terms_by_arm(graph: Graph) -> list[Term]:
-    if graph.features is None:
-        degrees = coordinate_terms("degrees", degree_features(graph.adjacency), _DEGREES_SHARE)
-        return heat_terms("edges", 1.0, graph.adjacency) + degrees
-    terms = feature_terms("features", graph.features)
-    # On categories, the feature terms already are the graph's heat kernel.
-    width = 0 if graph.features.numbers is None else graph.features.numbers.shape[1]
-    if graph.features.codes is None and graph.n_arms * max(width / 64, 1) ** 0.5 <= MAX_NEIGHBOUR_ARMS:
-        terms += heat_terms("edges", _NEIGHBOURS_SHARE, graph.adjacency)
-    return terms
+    if graph.features is not None:
+        # Its edges follow from the features, so they would cost time and tell the model nothing new.
+        return feature_terms("features", graph.features)
+    degrees = coordinate_terms("degrees", degree_features(graph.adjacency), _DEGREES_SHARE)
+    return heat_terms("edges", 1.0, graph.adjacency) + degrees
 
 
 class Model:
@@ -103,6 +97,10 @@ class Model:
         if isinstance(graph.structure, EdgeStructure) and graph.n_edges:
             return graph.structure.cover(self._metric)
         return no_groups(self._n_arms)
+
+    def find_groups(self) -> list[Cover]:
+        """The groups of the graphs that are not modelled arm by arm. This builds any index that they lack."""
+        return self._covers
 
     @cached_property
     def _covers(self) -> list[Cover]:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bestarm.graph.cover import Cover
-from bestarm.model.candidates import apart, group_mates, highest, merged, random_arms, spread_over_groups
+from bestarm.model.candidates import apart, best_places, group_mates, merged, random_arms, spread_over_groups
 from bestarm.model.scale import Scale
 from bestarm.model.smooth import Smooth
 from bestarm.model.widths import half_widths
@@ -67,7 +67,7 @@ class Posterior:
         pulled, fresh = self.best_pulled(k, without), self.promising(4 * k + 2000, closed, rng, _EFFORT)
         # Among equal estimates, a measured arm is the safer answer.
         scores = np.concatenate([self.mean(pulled), self.mean(fresh) - 1e-9])
-        return np.concatenate([pulled, fresh])[highest(scores, k, rng)]
+        return np.concatenate([pulled, fresh])[best_places(scores, k, rng)]
 
     def best_pulled(self, k: int, without: Ints = _NONE) -> Ints:
         """As `best`, among the arms that have a result."""
@@ -75,8 +75,8 @@ class Posterior:
             np.random.default_rng(self.seed),
             ~np.isin(self.arms, merged(np.asarray(without, np.int64)), assume_unique=True),
         )
-        arms = self.arms[allowed][highest(self.pulled_means[allowed], 4 * k + 2000, rng)]
-        return arms[highest(self.mean(arms), k, rng)]
+        arms = self.arms[allowed][best_places(self.pulled_means[allowed], 4 * k + 2000, rng)]
+        return arms[best_places(self.mean(arms), k, rng)]
 
     def weights(self) -> dict[str, float]:
         """The share of the variance between arms that each source explains, and the share that none does."""
@@ -135,8 +135,8 @@ class Posterior:
         if self.covers is None:
             means = self.smooth.sweep(self.n_arms, effort)
             means[closed] = -np.inf
-            return highest(means, size, rng)
-        leaders = self.arms[highest(self._pulled_shared, 20 * size, rng)]
+            return best_places(means, size, rng)
+        leaders = self.arms[best_places(self._pulled_shared, 20 * size, rng)]
         mates = [group_mates(cover, leaders, size // 3, rng) for cover in self.covers]
         arms = apart(np.concatenate(mates), closed)
         return merged(arms, self.varied(max(size - len(arms), 0), merged(closed, arms), rng))

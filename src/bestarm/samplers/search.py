@@ -7,7 +7,7 @@ from scipy.linalg import blas
 
 from bestarm.graph.communities import community_of
 from bestarm.model import Model, Posterior
-from bestarm.model.candidates import apart, highest, merged
+from bestarm.model.candidates import apart, best_places, merged
 from bestarm.runtime.arrays import Floats, Ints, occurrence
 from bestarm.samplers.search_scores import Scores
 from bestarm.samplers.view import View
@@ -162,7 +162,7 @@ def _candidates(view: View, posterior: Posterior, size: int, taken: Ints, rng: n
         fresh = posterior.promising(size, closed, rng, effort=_EFFORT_PER_CANDIDATE * size)
     else:
         fresh = apart(view.among, closed)
-        fresh = fresh[highest(posterior.mean(fresh), size, rng)]
+        fresh = fresh[best_places(posterior.mean(fresh), size, rng)]
     parts = [fresh, _varied(view, posterior, size // 4, closed, rng)]
     under_way = np.concatenate([view.pending[-_MOST_JOINT:], taken])
     if not posterior.pull_noise:
@@ -171,7 +171,7 @@ def _candidates(view: View, posterior: Posterior, size: int, taken: Ints, rng: n
     allowed = np.flatnonzero(
         ~np.isin(posterior.arms, view.barred) & (view.among is None or np.isin(posterior.arms, view.among))
     )
-    parts += [under_way, posterior.arms[allowed[highest(hope[allowed], size, rng)]]]
+    parts += [under_way, posterior.arms[allowed[best_places(hope[allowed], size, rng)]]]
     return rng.permutation(merged(*parts))
 
 
@@ -235,7 +235,7 @@ def _in_waves(view: View, posterior: Posterior, n: int, taken: Ints, rng: np.ran
             scores.variance = 1 / (1 / np.maximum(scores.variance, 1e-30) + pulls / scores.noise)
             scores.measured |= pulls > 0
         priority = np.where(room.open, scores(), -np.inf)
-        places = highest(priority, min(width, n, int(room.open.sum())), rng)
+        places = best_places(priority, min(width, n, int(room.open.sum())), rng)
         if scores.noise:
             # Pulls go by worth, so that a few open questions can take a whole wave.
             worth = np.cumsum(np.exp(priority[places] - priority[places[0]]))
