@@ -1,7 +1,7 @@
 """Arms given as SMILES."""
 
-from itertools import chain
-from typing import Any
+from concurrent.futures import Executor
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,12 +11,15 @@ from bestarm.graph.features.neighbours import neighbour_count
 from bestarm.graph.features.record import Features, find_repeats, refuse_rows, row_keys, text_rows
 from bestarm.graph.features.vectors import FINGERPRINT_BITS, packed_counts
 from bestarm.graph.ids import Ids
-from bestarm.runtime.arrays import Array, Ints
+from bestarm.runtime.arrays import Array, Bools, Floats, Ints
 from bestarm.runtime.optional import require
+from bestarm.runtime.parallel import map_blocks
 from bestarm.runtime.progress import progress_bar
 
 MAX_ATOMS = 1000
-_AT_ONCE = 1000
+# Few enough that the molecules stay in the processor's cache from one pass to the next.
+_AT_ONCE = 100
+_N_FINGERPRINTS = 2
 _DESCRIPTORS = (
     "CalcNumHeavyAtoms",
     "CalcNumHeteroatoms",
@@ -29,14 +32,47 @@ _DESCRIPTORS = (
     "CalcTPSA",
     "CalcExactMolWt",
 )
+# RDKit stores a sparse count vector as a header and then these entries. They read far faster than its dict.
+_HEADER_BYTES, _ENTRY = 24, np.dtype([("key", "<u8"), ("count", "<i4")])
+
+
+class _Described(NamedTuple):
+    """Which texts (m,) are molecules, and for those r the fingerprints (f, r, w) and descriptors (r, d)."""
+
+    is_molecule: Bools
+    bits: Array
+    numbers: Floats
+
+
+def _parsed(chem: Any, text: str) -> Any:
+    # RDKit would take what follows a space for a name, and drop strange letters at either end.
+    plain = text.partition(" |")[0]
+    if not text.isascii() or len(plain.split()) > 1 or len(plain) > 20 * MAX_ATOMS:
+        return None
+    molecule = chem.MolFromSmiles(text)
+    return molecule if molecule is not None and molecule.GetNumAtoms() <= MAX_ATOMS else None
 
 
 def _fingerprints(generator: Any, molecules: list[Any]) -> Array:
-    found = [generator.GetSparseCountFingerprint(molecule).GetNonzeroElements() for molecule in molecules]
-    rows = np.repeat(np.arange(len(found)), [len(counts) for counts in found])
-    keys = np.fromiter(chain.from_iterable(found), np.uint64, len(rows))
-    counts = np.fromiter(chain.from_iterable(map(dict.values, found)), np.int64, len(rows))
-    return packed_counts(len(found), rows, keys, counts)
+    # Of RDKit's calls here, only this one releases the GIL.
+    stored = [vector.ToBinary()[_HEADER_BYTES:] for vector in generator.GetSparseCountFingerprints(molecules)]
+    entries = np.frombuffer(b"".join(stored), _ENTRY)
+    rows = np.repeat(np.arange(len(stored)), [len(each) // _ENTRY.itemsize for each in stored])
+    return packed_counts(len(stored), rows, entries["key"], entries["count"])
+
+
+def _describe(texts: list[str]) -> _Described:
+    chem, makers = require("rdkit.Chem"), require("rdkit.Chem.rdFingerprintGenerator")
+    descriptors = [getattr(require("rdkit.Chem.rdMolDescriptors"), name) for name in _DESCRIPTORS]
+    generators = makers.GetMorganGenerator(radius=2), makers.GetAtomPairGenerator(countSimulation=False)
+    with require("rdkit.rdBase").BlockLogs():
+        parsed = [_parsed(chem, text) for text in texts]
+    molecules = [molecule for molecule in parsed if molecule is not None]
+    return _Described(
+        is_molecule=np.array([molecule is not None for molecule in parsed]),
+        bits=np.stack([_fingerprints(generator, molecules) for generator in generators]),
+        numbers=np.array([list(map(describe, molecules)) for describe in descriptors], np.float32).T,
+    )
 
 
 def _identities(texts: list[str], fingerprints: Array) -> Ints:
@@ -51,27 +87,24 @@ def _identities(texts: list[str], fingerprints: Array) -> Ints:
 
 
 def from_smiles(
-    strings: Any, *, ids: Ids | None = None, neighbours: int | None = None
+    strings: Any, *, ids: Ids | None = None, neighbours: int | None = None, executor: Executor | None = None
 ) -> tuple[EdgeStructure, Features]:
     texts, names = text_rows(strings, ids)
     count = neighbour_count(neighbours, len(texts))
-    chem, makers = require("rdkit.Chem"), require("rdkit.Chem.rdFingerprintGenerator")
-    descriptors = [getattr(require("rdkit.Chem.rdMolDescriptors"), name) for name in _DESCRIPTORS]
-    generators = makers.GetMorganGenerator(radius=2), makers.GetAtomPairGenerator(countSimulation=False)
-    bits = np.empty((len(generators), len(texts), FINGERPRINT_BITS // 64), np.uint64)
-    numbers = np.empty((len(texts), len(descriptors)), np.float32)
-    bad: list[int] = []
+    is_molecule = np.empty(len(texts), bool)
+    bits = np.empty((_N_FINGERPRINTS, len(texts), FINGERPRINT_BITS // 64), np.uint64)
+    numbers = np.empty((len(texts), len(_DESCRIPTORS)), np.float32)
+    parts = [slice(start, start + _AT_ONCE) for start in range(0, len(texts), _AT_ONCE)]
+    # RDKit's log is global. Without this outer block, threads would restore each other's settings.
     with require("rdkit.rdBase").BlockLogs(), progress_bar("Reading molecules", len(texts)) as bar:
-        for start in range(0, len(texts), _AT_ONCE):
-            part = slice(start, start + _AT_ONCE)
-            molecules = [_parsed(chem, text) for text in texts[part]]
-            bad += [row for row, molecule in enumerate(molecules, start) if molecule is None]
-            if not bad:
-                bits[:, part] = [_fingerprints(generator, molecules) for generator in generators]
-                numbers[part] = [[describe(molecule) for describe in descriptors] for molecule in molecules]
-            bar.advance(len(molecules))
+        blocks = map_blocks(_describe, (texts[part] for part in parts), executor)
+        for part, block in zip(parts, blocks, strict=True):
+            is_molecule[part] = block.is_molecule
+            if block.is_molecule.all():
+                bits[:, part], numbers[part] = block.bits, block.numbers
+            bar.advance(len(block.is_molecule))
         refuse_rows(
-            np.array(bad, np.int64),
+            np.flatnonzero(~is_molecule),
             names,
             f"The text is not the SMILES of a molecule of at most {MAX_ATOMS:,} atoms",
             texts,
@@ -80,12 +113,3 @@ def from_smiles(
         repeats = find_repeats(_identities(texts, bits[0]), names)
     features = Features(numbers=numbers, bits=bits, neighbours=np.array([count]), repeats=repeats)
     return FeatureStructure(len(texts), features), features
-
-
-def _parsed(chem: Any, text: str) -> Any:
-    # RDKit would take what follows a space for a name, and drop strange letters at either end.
-    plain = text.partition(" |")[0]
-    if not text.isascii() or len(plain.split()) > 1 or len(plain) > 20 * MAX_ATOMS:
-        return None
-    molecule = chem.MolFromSmiles(text)
-    return molecule if molecule is not None and molecule.GetNumAtoms() <= MAX_ATOMS else None
