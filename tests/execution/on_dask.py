@@ -29,6 +29,11 @@ def unique_value(arm):
     return arm + np.random.default_rng().random()
 
 
+def slow_for_one_arm(arm):
+    time.sleep(arm / 2)
+    return 1.0
+
+
 def equal_calls_stay_apart(client):
     study = two_arms()
     study.optimize(unique_value, 40, executor=client.get_executor(pure=True))
@@ -48,6 +53,18 @@ def a_killed_worker_loses_nothing(client, folder):
     assert (np.floor(table.value) == table.arm).all()
     client.wait_for_workers(2)
     assert victim not in client.run(os.getpid).values()
+
+
+def running_jobs_outlive_ctrl_c(client):
+    def stop(pull):
+        raise KeyboardInterrupt
+
+    study = two_arms()
+    study.optimize(slow_for_one_arm, 2, executor=client, callback=stop)
+    deadline = time.monotonic() + 30
+    while study.status().pulls < 2 and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert study.tickets().state.tolist() == ["told"] * 2
 
 
 def the_index_is_the_same(client):
@@ -74,6 +91,7 @@ if __name__ == "__main__":
     local["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
     with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster) as client:
         equal_calls_stay_apart(client)
+        running_jobs_outlive_ctrl_c(client)
         a_killed_worker_loses_nothing(client, Path(sys.argv[1]))
         the_index_is_the_same(client)
     print("all passed")

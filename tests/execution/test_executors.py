@@ -142,9 +142,9 @@ def test_one_bad_value_of_a_batch_costs_no_good_one():
     assert study.tickets().state.tolist() == ["told", "interrupted", "told", "interrupted"]
 
 
-def test_a_value_told_by_arm_meanwhile_does_not_displace_the_runs_own():
+def test_a_value_told_by_ticket_meanwhile_does_not_displace_the_runs_own():
     study = endless_study()
-    study.optimize(lambda arm: study.tell([arm], [5.0]) or 6.0, 1)
+    study.optimize(lambda arm: study.tell(study.pending, [5.0]) or 6.0, 1)
     assert study.tickets().value.tolist() == [5.0, 6.0]
 
 

@@ -106,7 +106,7 @@ def test_ctrl_c_at_any_moment_of_a_tell_keeps_all_of_it_or_none(storage):
 @pytest.mark.parametrize("workers", [None, 2])
 def test_ctrl_c_at_any_moment_of_optimize_accounts_for_every_evaluation(storage, workers):
     study, calls = endless_study(storage), itertools.count()
-    for moment in range(0, 1500, 23):
+    for moment in range(0, 1900, 29):
         budget = study.status().spent + 4
         interrupted_at(
             moment, lambda b=budget: study.optimize(lambda arm: float(next(calls)), b, 2, workers=workers)

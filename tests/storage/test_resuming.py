@@ -2,16 +2,28 @@ import copy
 import pickle
 import shutil
 import sqlite3
+import sys
+import threading
 from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
-from campaigns import LABELS, MEANS, AtRandom, contents, endless_study, grouped_study, values_for
+from campaigns import (
+    LABELS,
+    MEANS,
+    AtRandom,
+    contents,
+    endless_study,
+    grouped_study,
+    in_namespace,
+    values_for,
+)
 
 from bestarm import Graph, Grub, Study
 from bestarm.errors import InputError, StorageError
 from bestarm.storage import graphs
+from bestarm.study.state import State
 
 
 def cliques():
@@ -258,3 +270,79 @@ def test_a_file_of_format_version_1_opens_and_goes_on(tmp_path):
     # Ticket 11 belongs to a run that was killed, and ticket 7 to a plate.
     assert study.optimize(lambda arm: 0.0, 30).pulls > 20
     assert study.tickets([7, 11]).state.tolist() == ["pending", "interrupted"]
+
+
+@pytest.mark.parametrize("further_calls", [0, 3])
+def test_a_copy_that_went_its_own_way_is_not_mixed_into_an_open_study(further_calls, tmp_path):
+    study = endless_study(tmp_path / "study.db")
+    with Study.load(shutil.copy(tmp_path / "study.db", tmp_path / "laptop.db")) as laptop:
+        study.tell([1], [1.0])
+        for _ in range(1 + further_calls):
+            laptop.tell([2], [2.0])
+    shutil.copy(tmp_path / "laptop.db", tmp_path / "study.db")
+    with pytest.raises(StorageError, match="was replaced"):
+        study.tell([3], [3.0])
+    assert contents(Study.load(tmp_path / "study.db")) == contents(laptop)
+
+
+def test_a_copy_that_only_went_further_can_come_back_to_an_open_study(tmp_path):
+    study = endless_study(tmp_path / "study.db")
+    study.tell([1], [1.0])
+    with Study.load(shutil.copy(tmp_path / "study.db", tmp_path / "laptop.db")) as laptop:
+        laptop.tell([2], [2.0])
+    shutil.copy(tmp_path / "laptop.db", tmp_path / "study.db")
+    assert study.tickets().arm.tolist() == [1, 2]
+
+
+def test_a_closed_study_does_not_take_a_new_one_at_its_path_for_itself(tmp_path):
+    grouped_study(path := tmp_path / "study.db")
+    with Study.load(path) as old:
+        path.unlink()
+    new = Study(Graph.from_groups(LABELS[::-1] % 2), "minimize", storage=path)
+    with pytest.raises(StorageError, match="was replaced"):
+        old.tell([1], [1.0])
+    with pytest.raises(StorageError, match="was replaced"):
+        _ = old.graph.n_edges
+    assert new.n_tickets == 0
+
+
+def test_a_result_told_by_another_thread_during_save_reaches_the_file(tmp_path, monkeypatch):
+    def then_tell(state, *arguments):
+        outcome = atomically(state, *arguments)
+        if thread.ident is None:
+            thread.start()
+            thread.join(0.1)
+        return outcome
+
+    study, atomically = endless_study(), State.atomically
+    thread = threading.Thread(target=study.tell, args=([1], [1.0]))
+    monkeypatch.setattr(State, "atomically", then_tell)
+    study.save(tmp_path / "study.db")
+    thread.join()
+    assert Study.load(tmp_path / "study.db").status().pulls == 1
+
+
+def test_the_graph_of_a_loaded_study_can_go_to_another_process(tmp_path):
+    KINDS["edges"]().save(tmp_path / "study.db")
+    graph = Study.load(tmp_path / "study.db").graph
+    assert (pickle.loads(pickle.dumps(graph)).adjacency != cliques().adjacency).nnz == 0
+
+
+READ_ONLY = """
+import sys, pytest
+from bestarm import Study
+from bestarm.errors import StorageError
+
+study = Study.load(sys.argv[1])
+assert study.result().pulls == 1
+for change in (lambda: study.tell([2], [2.0]), study.ask, lambda: study.optimize(sys.exit, 5)):
+    with pytest.raises(StorageError, match="writable"):
+        change()
+assert (study.n_tickets, study.settings.budget) == (1, None)
+"""
+
+
+def test_a_study_in_a_read_only_folder_can_be_read_and_not_changed(tmp_path):
+    endless_study(tmp_path / "study.db").tell([1], [1.0])
+    setup = f"mount --bind {tmp_path} {tmp_path} && mount -o remount,bind,ro {tmp_path}"
+    in_namespace("--mount", setup, sys.executable, "-c", READ_ONLY, tmp_path / "study.db")

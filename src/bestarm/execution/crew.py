@@ -5,6 +5,8 @@ import os
 import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
+from multiprocessing.reduction import ForkingPickler
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, cast
 from uuid import uuid4
@@ -28,7 +30,7 @@ def timed_call(function: Callable[[Any], Any], argument: Any, unique: str) -> tu
     return function(argument), time.perf_counter() - began
 
 
-def checked_executor(executor: Any) -> Executor | None:
+def checked_executor(executor: Any, function: Callable[[Any], Any]) -> Executor | None:
     if hasattr(executor, "get_executor"):
         executor = executor.get_executor(pure=False)
     if executor is not None and (
@@ -38,6 +40,15 @@ def checked_executor(executor: Any) -> Executor | None:
             f"executor must be a concurrent.futures executor or a Dask client, not {executor!r}. "
             "For threads, pass workers=."
         )
+    if getattr(type(executor), "submit", None) is ProcessPoolExecutor.submit:
+        # The pool would report this as a failure of each job, and each would use budget.
+        try:
+            ForkingPickler.dumps(function)
+        except Exception as error:
+            raise InputError(
+                f"evaluate must pickle to reach a process pool, and does not: {error}. "
+                "Define it at the top level of a module, or pass workers= for threads."
+            ) from error
     return cast(Executor | None, executor)
 
 
@@ -121,9 +132,13 @@ class Crew:
         return keys
 
     def close(self, late: Callable[[Finished], None]) -> None:
-        """Jobs that cannot be stopped go to `late` when they finish."""
-        for key, future in self._jobs.items():
-            if not future.cancel():
+        """Cancel the jobs that wait for a worker. The others go to `late` when they finish."""
+        # Cancelling a running job on Dask only throws its result away. The oldest jobs are the running ones.
+        n_running = len(self._jobs)
+        with suppress(Exception):  # The cluster may be gone.
+            n_running = self._count_workers() if self._jobs else 0
+        for place, (key, future) in enumerate(self._jobs.items()):
+            if place < n_running or not future.cancel():
                 future.add_done_callback(lambda _, key=key: late(self._outcome(key)))  # type: ignore[misc]
         if self._is_own:
             self._executor.shutdown(wait=False)

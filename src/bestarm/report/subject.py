@@ -12,6 +12,7 @@ from bestarm.result import Result, Row
 from bestarm.runtime.arrays import Bools, Floats, Ints
 from bestarm.settings import whole_number
 from bestarm.study import Study
+from bestarm.study.study import frozen_state
 
 CHECKPOINTS = 48
 _MOST_DOTS = 4000
@@ -37,7 +38,7 @@ class Subject:
                 f"A report is of a Study, not of a {type(study).__name__}. Try Study.load(path)."
             )
         # Other processes may go on telling, and must neither wait nor make the plots disagree.
-        self.state = study._state.replica()
+        self.state = frozen_state(study)
         self.settings, self.graph = self.state.settings, self.state.graphs[0]
 
     @cached_property

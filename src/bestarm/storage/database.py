@@ -26,6 +26,8 @@ _CAUSES = {
     sqlite3.SQLITE_READONLY: "is read-only, or was moved while open. It and its folder must be writable",
     sqlite3.SQLITE_CANTOPEN: "could not be opened. Check that its folder exists and that you may write there",
     sqlite3.SQLITE_NOTADB: "is not a study's file",
+    sqlite3.SQLITE_NOMEM: "could not be used, as memory has run out",
+    sqlite3.SQLITE_TOOBIG: "cannot hold so large a value",
 }
 DAMAGED = "is damaged. Restore it from a copy"
 # Closing a connection that came through a fork would drop the locks of the child's own connections.
@@ -84,9 +86,18 @@ class Database:
                     raise StorageError(f"{self.path} {_CAUSES.get(code, DAMAGED)} ({error}).") from error
             time.sleep(min(0.001 + waited / 50, 0.05))
 
+    def _drop_cached_pages(self) -> None:
+        # SQLite trusts them while the file's count of changes stays, as it may if a copy is written over it.
+        self.run("PRAGMA shrink_memory")
+
+    def begin_reading(self) -> None:
+        self._drop_cached_pages()
+        self.run("BEGIN")
+
     def begin_writing(self, *, wait: bool = True) -> None:
         # Reusing the journal is quicker than making one for each commit, and its end is synced to the disk.
         self.run("PRAGMA journal_mode = PERSIST", wait=wait)
+        self._drop_cached_pages()
         self.run("BEGIN IMMEDIATE", wait=wait)
 
     def roll_back(self) -> None:

@@ -2,11 +2,12 @@
 
 import json
 import os
+import secrets
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,6 +42,20 @@ _SCHEMA = (
     "CREATE TABLE candidates (block INTEGER PRIMARY KEY, data BLOB)",
     "CREATE INDEX tickets_by_revision ON tickets (revision)",
 )
+# Files of the first release lack this table until they are written to.
+_SEALS = "CREATE TABLE IF NOT EXISTS seals (revision INTEGER PRIMARY KEY, seal INTEGER)"
+
+
+class Commit(NamedTuple):
+    """A point in a file's history.
+
+    revision: how many commits there have been. stamp: the last of them that changed more than notes.
+    seal: a random number, which tells this commit from that of another file with the same revision.
+    """
+
+    revision: int = 0
+    stamp: int = 0
+    seal: int | None = None
 
 
 def _checked_path(path: Any) -> Path:
@@ -123,10 +138,35 @@ class StudyFile:
             raise self.damaged(f"a row of its {table} fails its checksum")
         return data
 
-    def revision(self, entry: str | None = None) -> int:
-        """That of the last commit, or of the last that wrote one entry."""
-        where, values = ("", ()) if entry is None else ("WHERE name = ?", (entry,))
-        return int(self.database.run(f"SELECT max(revision) FROM entries {where}", values)[0][0] or 0)
+    def replaced(self) -> StorageError:
+        return StorageError(
+            f"{self.path} was replaced while it was open: by another study, an older copy, or a copy that "
+            "has gone its own way. Load it again."
+        )
+
+    def _seal(self, revision: int) -> int | None:
+        if not self.database.run("SELECT 1 FROM sqlite_master WHERE name = 'seals'"):
+            return None
+        rows = self.database.run("SELECT seal FROM seals WHERE revision = ?", (revision,))
+        return int(rows[0][0]) if rows else None
+
+    def last_commit(self, known: Commit) -> Commit:
+        """It must follow from the `known` one, or else rows of two histories would be mixed."""
+        [[revision, stamp]] = self.database.run(
+            "SELECT max(revision), (SELECT revision FROM entries WHERE name = 'head') FROM entries"
+        )
+        if stamp is None:
+            raise self.damaged("it lacks the entry head")
+        if revision < known.revision or (known.revision and self._seal(known.revision) != known.seal):
+            raise self.replaced()
+        return known if revision == known.revision else Commit(revision, stamp, self._seal(revision))
+
+    def write_commit(self, last: Commit, entries: Mapping[str, bytes]) -> Commit:
+        revision, seal = last.revision + 1, secrets.randbits(47)
+        self.write_entries(entries, revision)
+        self.database.run(_SEALS)
+        self.database.run("INSERT INTO seals VALUES (?, ?)", (revision, seal))
+        return Commit(revision, revision if "head" in entries else last.stamp, seal)
 
     def entry(self, name: str) -> bytes:
         for data, crc in self.database.run("SELECT data, crc FROM entries WHERE name = ?", (name,)):

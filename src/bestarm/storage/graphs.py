@@ -25,25 +25,27 @@ class _Embedded(Mapping[str, Array]):
 
     def __init__(self, file: StudyFile, place: int) -> None:
         self._file, self._place = file, place
-        self._names = [
-            row[0] for row in file.database.run("SELECT name FROM arrays WHERE graph = ?", (place,))
-        ]
+        self._crcs = dict(file.database.run("SELECT name, crc FROM arrays WHERE graph = ?", (place,)))
 
     def __len__(self) -> int:
-        return len(self._names)
+        return len(self._crcs)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
+        return iter(self._crcs)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._names
+        return name in self._crcs
 
     def __getitem__(self, name: str) -> Array:
-        query = "SELECT data, crc FROM arrays WHERE graph = ? AND name = ?"
-        for data, crc in self._file.database.run(query, (self._place, name)):
+        crc, query = self._crcs[name], "SELECT data FROM arrays WHERE graph = ? AND name = ? AND crc = ?"
+        for (data,) in self._file.database.run(query, (self._place, name, crc)):
             array: Array = np.load(io.BytesIO(self._file.checked(data, crc, "arrays")), allow_pickle=False)
             return array
-        raise KeyError(name)
+        raise self._file.replaced()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy, as for another process, takes the arrays with it."""
+        return dict, (dict(self),)
 
 
 class _StoredGraph(Graph):

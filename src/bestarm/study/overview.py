@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from bestarm.graph.ids import Ids
-from bestarm.observations import Log, Origin, Status
+from bestarm.observations import Origin, Status
 from bestarm.runtime.arrays import Array, Floats, Ints
 from bestarm.runtime.optional import require
+from bestarm.study.claims import is_running
 from bestarm.study.state import State
+from bestarm.study.tickets import Batch, checked_tickets
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,14 @@ class Tickets:
         return require("pandas").DataFrame({each.name: getattr(self, each.name) for each in fields(self)})
 
 
-def ticket_table(log: Log, names: Ids, tickets: Ints) -> Tickets:
+def pending_batch(state: State) -> Batch:
+    tickets = state.log.pending()
+    return Batch(state.names.at(state.log.arm[tickets].astype(np.int64)), tickets)
+
+
+def ticket_table(state: State, numbers: Any) -> Tickets:
+    log, names = state.log, state.names
+    tickets = np.arange(len(log)) if numbers is None else checked_tickets(log, names, numbers)
     states, origins = (np.array([each.name.lower() for each in kind], object) for kind in (Status, Origin))
     positions = log.arm[tickets].astype(np.int64)
     return Tickets(
@@ -112,7 +120,7 @@ def overview(state: State) -> Overview:
         history=len(valued) - log.pulls,
         arms_measured=len(arms),
         excluded=len(log.excluded),
-        running=sum(map(state.is_running, state.claims)),
+        running=sum(is_running(state, run) for run in state.claims),
         best_measured=None if best is None else graph.names.one(int(arms[best])),
         best_mean=None if best is None else float(means[best]),
         best_pulls=0 if best is None else int(counts[best]),

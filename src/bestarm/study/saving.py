@@ -11,7 +11,7 @@ from bestarm.graph.edges import EdgeStructure
 from bestarm.settings import Settings
 from bestarm.storage import graphs as stored_graphs
 from bestarm.storage.file import StudyFile
-from bestarm.study import setup
+from bestarm.study import changes, setup
 from bestarm.study.snapshot import from_positions, to_json, to_positions
 from bestarm.study.state import State
 
@@ -33,7 +33,7 @@ def _find_groups(state: State) -> None:
     if state.settings.assumptions:
         _ = state.director.pooled.layers
     elif any(_may_be_modelled_by_groups(graph) for graph in state.graphs):
-        _ = state.director.model._covers
+        state.director.model.find_groups()
 
 
 def _may_be_modelled_by_groups(graph: Graph) -> bool:
@@ -43,16 +43,11 @@ def _may_be_modelled_by_groups(graph: Graph) -> bool:
 
 
 def save(state: State, path: Any, candidates: Mapping[str, Any], notes: Mapping[str, Any]) -> None:
-    if state.file is not None:
-        raise InputError(f"This study is already stored at {state.file.path}, and every change goes there.")
-    state.check_outside_transaction("save")
-    if state.live_runs:
-        raise InputError("A study cannot be saved while optimize is running.")
     rule, sampler = state.rule, state.sampler
     is_named = sampler is None or isinstance(sampler, str)
 
     def create() -> StudyFile:
-        state.add_notes(notes)
+        changes.add_notes(state, notes)
         with StudyFile.creating(path) as file:
             file.write_candidates(candidates, state.graphs[0].n_arms)
             _find_groups(state)
@@ -68,13 +63,12 @@ def save(state: State, path: Any, candidates: Mapping[str, Any], notes: Mapping[
             state.write(file, None)
         return file
 
-    state.file = state.atomically(create)
+    state.move_to(create)
 
 
 def load(path: Any, graph: Any, sampler: Any) -> State:
     file = StudyFile.open(path)
     about, settings = json.loads(file.entry("about")), Settings(**json.loads(file.entry("settings")))
-    file.entry("head")
     given = [None] * settings.n_graphs if graph is None else setup.checked_graphs(graph)
     if len(given) != settings.n_graphs:
         raise InputError(f"This study has {settings.n_graphs} graph(s), and graph= has {len(given)}.")

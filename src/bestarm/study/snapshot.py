@@ -12,6 +12,7 @@ import numpy as np
 from bestarm.rules.verdict import Check
 from bestarm.runtime.arrays import Ints
 from bestarm.settings import Settings
+from bestarm.storage.file import Commit
 from bestarm.storage.undo import Mark
 from bestarm.study.director import Agenda
 
@@ -37,8 +38,7 @@ class Snapshot(NamedTuple):
     exhausted: bool
     notes: Mapping[str, str]
     claims: Mapping[str, Claim]
-    revision: int
-    stamp: int
+    commit: Commit
 
 
 def to_json(value: Any) -> bytes:
@@ -89,14 +89,20 @@ def _check(fields: dict[str, Any]) -> Check:
     return Check(**{name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()})  # type: ignore[arg-type]
 
 
-def apply_entries(state: State, entries: Mapping[str, bytes], head: Mapping[str, Any] | None) -> None:
+def n_tickets_in(entries: Mapping[str, bytes]) -> int:
+    return int(json.loads(entries["head"])["tickets"])
+
+
+def apply_entries(state: State, entries: Mapping[str, bytes]) -> None:
+    """The reverse of `changed_entries`."""
     log = state.log
     if notes := {
         name[len(_NOTE) :]: data.decode() for name, data in entries.items() if name.startswith(_NOTE)
     }:
         state.notes = {**state.notes, **notes}
-    if head is None:
+    if "head" not in entries:
         return
+    head = json.loads(entries["head"])
     if "settings" in entries:
         state.set_settings(Settings(**json.loads(entries["settings"])))
     if "excluded" in entries:
@@ -107,6 +113,6 @@ def apply_entries(state: State, entries: Mapping[str, bytes], head: Mapping[str,
     log.version += 1
     queue = to_positions(entries["queue"]) if "queue" in entries else state.agenda.queue
     refuted = {title: _check(fields) for title, fields in head["agenda"]["refuted"].items()}
-    vars(state.agenda).update(vars(Agenda(**{**head["agenda"], "queue": queue, "refuted": refuted})))
+    state.set_agenda(Agenda(**{**head["agenda"], "queue": queue, "refuted": refuted}))
     state.claims = {run: Claim(*claim) for run, claim in head["claims"].items()}
     state.set_exhausted(head["exhausted"])

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import threading
 from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial, wraps
-from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from uuid import uuid4
 
 from bestarm.errors import InputError, StorageError
@@ -16,32 +14,26 @@ from bestarm.graph import Graph
 from bestarm.observations.log import COLUMNS
 from bestarm.result import Result
 from bestarm.runtime.arrays import Ints
-from bestarm.runtime.sizes import MAX_TICKETS
 from bestarm.samplers.view import Sampler
 from bestarm.settings import Settings
-from bestarm.storage.presence import is_present
+from bestarm.storage.file import Commit, StudyFile
 from bestarm.storage.undo import UndoLog
-from bestarm.study import setup
 from bestarm.study.director import Agenda, Director
 from bestarm.study.outcome import build_result
-from bestarm.study.snapshot import Claim, Snapshot, apply_entries, changed_entries
+from bestarm.study.snapshot import Claim, Snapshot, apply_entries, changed_entries, n_tickets_in
 
 if TYPE_CHECKING:
     from bestarm.rules.grub import Grub
-    from bestarm.storage.file import StudyFile
 
-P = ParamSpec("P")
 T = TypeVar("T")
 # "try" writes, but fails at once if another process is writing.
 Access = Literal["read", "write", "try"]
-# Any other setting fixes how δ is shared out, so changing it after seeing results would void the proof.
-_UPDATABLE = ("budget", "tolerance", "noise", "goal", "group_cap", "random_losses", "check_assumptions")
 
 
 class State:
-    """Between transactions, memory equals the file at `revision`.
+    """Between transactions, memory equals the file at `commit`.
 
-    A failed transaction goes back to that revision even if its commit went through, as when Ctrl-C strikes
+    A failed transaction goes back there even if its own commit went through, as when Ctrl-C strikes
     just after. The next one then reads the change back like any other process's.
     """
 
@@ -55,16 +47,15 @@ class State:
     ) -> None:
         self.id = uuid4().hex
         self.graphs, self.settings, self.rule, self.sampler = graphs, settings, rule, sampler
+        self.names = graphs[0].names
         self.log, self.agenda = UndoLog(draw), Agenda()
         self.notes: Mapping[str, str] = {}
         self.claims: Mapping[str, Claim] = {}
         self.live_runs: set[str] = set()
         self.file: StudyFile | None = None
-        # The file's last commit that memory holds, and the last that changed more than notes.
-        self.revision = self.stamp = 0
-        self.is_open = False
+        self.commit = Commit()
+        self._in_transaction = False
         self._director: Director | None = None
-        self._exhausted_at = -1
         self._unfinished: Snapshot | None = None
         self._lock = threading.RLock()
 
@@ -79,64 +70,31 @@ class State:
     @property
     def director(self) -> Director:
         if self._director is None:
-            director = Director(self.graphs, self.settings, self.log, self.agenda, self.rule, self.sampler)
-            director._nothing_left_at = self._exhausted_at
-            self._director = director
+            self._director = Director(
+                self.graphs, self.settings, self.log, self.agenda, self.rule, self.sampler
+            )
         return self._director
 
-    def is_running(self, run: str) -> bool:
-        return run in self.live_runs or (self.file is not None and is_present(self.file.path, run))
+    def check_director(self) -> None:
+        """Build it now, as the rule and the sampler may refuse the settings."""
+        _ = self.director
 
     def check_outside_transaction(self, action: str) -> None:
         with self._lock:
-            if self.is_open:
+            if self._in_transaction:
                 raise InputError(f"{action} cannot be called inside study.transaction().")
 
-    def update(self, changes: Mapping[str, Any]) -> None:
-        for name in changes:
-            if name not in _UPDATABLE:
-                raise InputError(
-                    f"{name} cannot be changed; only {', '.join(_UPDATABLE)} can. "
-                    "Start a new study, and give it the results with add_history."
-                )
-        old, agenda = self.settings, self.agenda
-        settings = replace(old, **changes)
-        if settings == old:
-            return
-        if settings.budget != old.budget and (settings.budget or MAX_TICKETS) < self.log.spent:
-            raise InputError(f"budget is the study's total, and {self.log.spent:,} pulls are already spent.")
-        if (
-            settings.noise != old.noise
-            and old.value_range
-            and len(self.log)
-            and None in (old.noise, settings.noise)
-        ):
-            raise InputError("Beside value_range, noise cannot be added or removed once there are results.")
-        refuted = agenda.refuted if settings.noise == old.noise else {}
-        goal = agenda.goal if settings.goal == old.goal else None
-        setup.check_method(self.rule, self.sampler, settings)
-        self.set_settings(settings)
-        vars(agenda).update(vars(Agenda(refuted=refuted, goal=goal)))
-        _ = self.director
-
     def set_settings(self, settings: Settings) -> None:
-        self._director, self.settings, self._exhausted_at = None, settings, -1
+        self._director, self.settings = None, settings
+        self.set_exhausted(False)
+
+    def set_agenda(self, agenda: Agenda) -> None:
+        """In place, as the director holds the same object."""
+        vars(self.agenda).update(vars(agenda))
 
     def set_exhausted(self, exhausted: bool) -> None:
         """Say whether the sampler has nothing to propose for the log as it is now."""
-        self._exhausted_at = self.log.version if exhausted else -1
-        if self._director is not None:
-            self._director._nothing_left_at = self._exhausted_at
-
-    def add_notes(self, notes: Mapping[str, Any]) -> None:
-        try:
-            if not all(isinstance(key, str) and key.encode() for key in notes):
-                raise TypeError("its key is not a name")
-            self.notes = {**self.notes, **{key: json.dumps(value) for key, value in notes.items()}}
-        except (TypeError, ValueError) as error:
-            raise InputError(
-                f"A note has text for its key, and a value that JSON can hold: {error}."
-            ) from None
+        self.log.exhausted_at = self.log.version if exhausted else -1
 
     def result(self, stopped_by: str | None = None) -> Result:
         def has_needless_queue() -> bool:
@@ -171,16 +129,14 @@ class State:
         self.log.extend({name: getattr(original.log, name)[len(self.log) : n_tickets] for name in COLUMNS})
 
     def snapshot(self) -> Snapshot:
-        exhausted_at = self._exhausted_at if self._director is None else self._director._nothing_left_at
         return Snapshot(
             self.log.mark(),
             self.settings,
             vars(self.agenda).copy(),
-            exhausted_at == self.log.version,
+            self.log.exhausted_at == self.log.version,
             self.notes,
             self.claims,
-            self.revision,
-            self.stamp,
+            self.commit,
         )
 
     def _restore(self, moment: Snapshot, keep_director: bool = False) -> None:
@@ -195,7 +151,7 @@ class State:
         self.log.sources = moment.log.sources.copy()
         vars(self.agenda).update(moment.agenda)
         self.settings, self.notes, self.claims = moment.settings, moment.notes, moment.claims
-        self.revision, self.stamp = moment.revision, moment.stamp
+        self.commit = moment.commit
         self.set_exhausted(moment.exhausted)
 
     def atomically(self, work: Callable[[], T], access: Access = "write") -> T:
@@ -215,7 +171,7 @@ class State:
     def transaction(self, access: Access = "write") -> Generator[None, None, None]:
         """Yields once, for the work. Reading takes no lock on the file meanwhile."""
         with self._lock:
-            if self.is_open:
+            if self._in_transaction:
                 inner = self.snapshot()
                 try:
                     yield
@@ -224,7 +180,7 @@ class State:
                     raise
                 return
             try:
-                self.is_open = True
+                self._in_transaction = True
                 self._abort()
                 start = self._unfinished = self.snapshot()
                 if self.file is not None and self._begin(self.file, access):
@@ -239,7 +195,7 @@ class State:
                 self._abort(isinstance(error, InputError))
                 raise
             finally:
-                self.is_open = False
+                self._in_transaction = False
 
     def _abort(self, keep_director: bool = False) -> None:
         """If a second Ctrl-C cuts this short, the next transaction finishes it."""
@@ -250,55 +206,42 @@ class State:
             self._unfinished = None
 
     def _begin(self, file: StudyFile, access: Access) -> bool:
-        """Whether other processes had changed anything."""
+        """Take in what other processes have changed, and say whether they had."""
         if access == "read":
-            file.database.run("BEGIN")
+            file.database.begin_reading()
         else:
             file.database.begin_writing(wait=access != "try")
-        newest = file.revision()
-        if newest < self.revision:
-            raise StorageError(f"{file.path} was replaced by an older copy while it was open. Load it again.")
-        if is_behind := newest > self.revision:
-            entries = file.read_entries(self.revision)
-            head = json.loads(entries["head"]) if "head" in entries else None
-            if head is not None:
-                file.read_tickets(self.log, self.revision, head["tickets"])
-                self.stamp = file.revision("head")
-            apply_entries(self, entries, head)
-            self.revision = newest
+        known = self.commit
+        self.commit = file.last_commit(known)
+        if self.commit != known:
+            entries = file.read_entries(known.revision)
+            if "head" in entries:
+                file.read_tickets(self.log, known.revision, n_tickets_in(entries))
+            apply_entries(self, entries)
         if access == "read":
             file.database.run("COMMIT")
-        return is_behind
+        return self.commit != known
 
     def write(self, file: StudyFile, start: Snapshot | None) -> None:
         """Give the file what has changed since `start`, or everything."""
         if entries := changed_entries(start, self.snapshot()):
-            self.revision += 1
-            self.stamp = self.revision if "head" in entries else self.stamp
-            file.write_tickets(self.log, start.log if start else None, self.revision)
-            file.write_entries(entries, self.revision)
+            self.commit = file.write_commit(self.commit, entries)
+            file.write_tickets(self.log, start.log if start else None, self.commit.revision)
+
+    def move_to(self, create_file: Callable[[], StudyFile]) -> None:
+        # The lock keeps other threads from changing the study after the file is made and before it is used.
+        with self._lock:
+            if self.file is not None:
+                raise InputError(
+                    f"This study is already stored at {self.file.path}, and every change goes there."
+                )
+            self.check_outside_transaction("save")
+            if self.live_runs:
+                raise InputError("A study cannot be saved while optimize is running.")
+            self.file = self.atomically(create_file)
 
     def close(self) -> None:
         with self._lock:
             self.check_outside_transaction("close")
             if self.file is not None:
                 self.file.database.close()
-
-
-def _as_transaction(access: Access, method: Callable[P, T]) -> Callable[P, T]:
-    @wraps(method)
-    def wrapper(*args: P.args, **kwargs: P.kwargs) -> T:
-        state: State = args[0]._state  # type: ignore[attr-defined]
-        return state.atomically(partial(method, *args, **kwargs), access)
-
-    return wrapper
-
-
-def reads(method: Callable[P, T]) -> Callable[P, T]:
-    """A method of `Study` that sees every change committed so far."""
-    return _as_transaction("read", method)
-
-
-def writes(method: Callable[P, T]) -> Callable[P, T]:
-    """A method of `Study` that is one transaction."""
-    return _as_transaction("write", method)

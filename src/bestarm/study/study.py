@@ -5,24 +5,20 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial, wraps
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
-import numpy as np
-
-from bestarm.errors import InputError
 from bestarm.graph import Graph
 from bestarm.observations import Status
 from bestarm.rules.layers import check_graphs_fit
-from bestarm.runtime.arrays import Ints
-from bestarm.settings import Settings, whole_number
-from bestarm.study import saving, setup
-from bestarm.study import tickets as life
+from bestarm.settings import Settings
+from bestarm.study import changes, saving, setup
 from bestarm.study.forecast import forecast
 from bestarm.study.loop import Optimization
-from bestarm.study.overview import Overview, Tickets, overview, ticket_table
-from bestarm.study.run import Catch, Pull, next_batch
-from bestarm.study.state import State, reads, writes
+from bestarm.study.overview import Overview, Tickets, overview, pending_batch, ticket_table
+from bestarm.study.run import Catch, Pull
+from bestarm.study.state import Access, State
 from bestarm.study.tickets import Batch
 
 if TYPE_CHECKING:
@@ -33,6 +29,27 @@ if TYPE_CHECKING:
     from bestarm.rules.grub import Grub
     from bestarm.samplers.view import Sampler
     from bestarm.storage.file import StudyFile
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _atomic(access: Access, method: Callable[Concatenate[Study, P], T]) -> Callable[Concatenate[Study, P], T]:
+    @wraps(method)
+    def wrapper(study: Study, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return study._state.atomically(partial(method, study, *args, **kwargs), access)
+
+    return wrapper
+
+
+def reads(method: Callable[Concatenate[Study, P], T]) -> Callable[Concatenate[Study, P], T]:
+    """The method sees every change committed so far."""
+    return _atomic("read", method)
+
+
+def writes(method: Callable[Concatenate[Study, P], T]) -> Callable[Concatenate[Study, P], T]:
+    """The method is one transaction."""
+    return _atomic("write", method)
 
 
 class Study:
@@ -103,8 +120,7 @@ class Study:
         check_graphs_fit(graphs, settings)
         setup.check_method(rule, sampler, settings)
         self._state = State(graphs, settings, setup.draw_arms(settings, graphs[0].n_arms), rule, sampler)
-        # The rule and the sampler may refuse the settings.
-        _ = self._state.director
+        self._state.check_director()
         if storage is not None:
             self.save(storage)
 
@@ -180,7 +196,7 @@ class Study:
     @reads
     def stamp(self) -> int:
         """Rises with every stored change, notes aside."""
-        return self._state.stamp
+        return self._state.commit.stamp
 
     @property
     @reads
@@ -191,15 +207,12 @@ class Study:
     @reads
     def pending(self) -> Batch:
         """The tickets that wait for a result, oldest first."""
-        tickets = self._state.log.pending()
-        return Batch(self.graph.names.at(self._state.log.arm[tickets].astype(np.int64)), tickets)
+        return pending_batch(self._state)
 
     @reads
     def tickets(self, numbers: Any = None) -> Tickets:
         """A table of every ticket, or of some: its arm, state, value and batch."""
-        log, names = self._state.log, self.graph.names
-        chosen = np.arange(len(log)) if numbers is None else life.checked_tickets(log, names, numbers)
-        return ticket_table(log, names, chosen)
+        return ticket_table(self._state, numbers)
 
     @reads
     def status(self) -> Overview:
@@ -213,17 +226,12 @@ class Study:
     @writes
     def set_note(self, key: str, value: Any) -> None:
         """Keep anything that JSON can hold with the study."""
-        self._state.add_notes({key: value})
+        changes.add_notes(self._state, {key: value})
 
     @writes
     def ask(self, n: int = 1, among: Any = None) -> Batch:
         """Up to `n` pulls to make, of the ids in `among` if given. Empty once nothing is left to ask."""
-        n = n if type(n) is int and n > 0 else whole_number("n", n, 1)
-        if among is not None:
-            among = np.unique(
-                self.graph.names.positions(list(among) if isinstance(among, set) else among, "among")
-            )
-        return next_batch(self._state, n, among, optimizing=False)
+        return changes.ask(self._state, n, among)
 
     @writes
     def tell(self, arms: Any = None, values: Any = None, *, tickets: Any = None) -> None:
@@ -232,18 +240,7 @@ class Study:
         Values by id close those arms' oldest pending tickets, and the rest count as your own picks. They must
         not be picked by their values: give such results to `add_history`.
         """
-        if (arms is None) == (tickets is None) or values is None:
-            raise InputError("tell takes values, and either a batch, a list of arms or tickets=.")
-        log, names = self._state.log, self.graph.names
-        if tickets is not None or isinstance(arms, Batch):
-            numbers = life.checked_tickets(log, names, arms if tickets is None else tickets)
-            life.tell_tickets(log, numbers, life.checked_values(values, len(numbers), self._state.settings))
-        else:
-            single = np.isscalar(values) and not isinstance(arms, list | np.ndarray)
-            positions, before = names.positions([arms] if single else arms), len(log)
-            life.tell_arms(log, positions, life.checked_values(values, len(positions), self._state.settings))
-            if len(log) > before:
-                self._state.agenda.drop_queue()
+        changes.tell(self._state, arms, values, tickets)
 
     @writes
     def add_history(
@@ -254,72 +251,47 @@ class Study:
         Only the model sees them, unless `complete=True` says that none was left out because of its value.
         A `source` that was added before is ignored.
         """
-        positions = self.graph.names.positions(arms)
-        checked = life.checked_values(values, len(positions), self._state.settings)
-        life.add_history(self._state.log, positions, checked, counts, source, complete)
-        self._state.agenda.drop_queue()
+        changes.add_history(self._state, arms, values, counts, source, complete)
 
     @writes
     def fail(self, tickets: Any, *, retry: bool = True) -> None:
         """These pulls gave no result. With `retry=False` their arms are excluded."""
-        if not retry:
-            self._check_can_exclude()
-        numbers = self._mark(tickets, Status.FAILED, "failed")
-        if not retry:
-            self._set_excluded(np.union1d(self._state.log.excluded, self._state.log.arm[numbers]))
+        changes.fail(self._state, tickets, retry)
 
     @writes
     def cancel(self, tickets: Any, *, started: bool = True) -> None:
         """Give up on pending pulls. With `started=False` they never began, and use no budget."""
-        self._mark(tickets, Status.ABANDONED if started else Status.CANCELLED, "cancelled")
+        changes.cancel(self._state, tickets, started)
 
     @writes
     def interrupt(self, tickets: Any) -> None:
         """Ctrl-C or a crash cut these pulls short. The proof goes on, with wider bounds where they fell."""
-        self._mark(tickets, Status.INTERRUPTED, "interrupted")
+        changes.mark(self._state, tickets, Status.INTERRUPTED)
 
     @writes
     def retract(self, tickets: Any) -> None:
         """Withdraw wrong results. Tell the same tickets again to correct them."""
-        self._mark(tickets, Status.RETRACTED, "retracted")
-        # The evidence may have rested on them.
-        self._state.agenda.refuted = {}
-
-    def _mark(self, tickets: Any, status: Status, verb: str) -> Ints:
-        numbers = life.checked_tickets(self._state.log, self.graph.names, tickets)
-        life.mark(self._state.log, numbers, status, verb)
-        self._state.agenda.drop_queue()
-        return numbers
+        changes.retract(self._state, tickets)
 
     @writes
     def exclude(self, arms: Any) -> None:
         """Never ask for these arms, and leave them out of the answer and of the claim."""
-        self._check_can_exclude()
-        self._set_excluded(np.union1d(self._state.log.excluded, self.graph.names.positions(arms)))
+        changes.exclude(self._state, self.graph.names.positions(arms))
 
     @writes
     def include(self, arms: Any) -> None:
         """Let excluded arms back."""
-        self._set_excluded(np.setdiff1d(self._state.log.excluded, self.graph.names.positions(arms)))
+        changes.include(self._state, self.graph.names.positions(arms))
 
     @property
     @reads
     def excluded(self) -> Any:
         return self.graph.names.at(self._state.log.excluded)
 
-    def _check_can_exclude(self) -> None:
-        if self.rule is not None:
-            raise InputError("Grub cannot exclude arms, as they may have eliminated others. Leave out rule=.")
-
-    def _set_excluded(self, arms: Ints) -> None:
-        if len(arms) != len(self._state.log.excluded):
-            self._state.log.set_excluded(arms.astype(np.int64))
-            self._state.agenda.drop_queue()
-
     @writes
-    def update(self, **changes: Any) -> None:
+    def update(self, /, **settings: Any) -> None:
         """Change budget, tolerance, noise, goal, group_cap, random_losses or check_assumptions."""
-        self._state.update(changes)
+        changes.update(self._state, settings)
 
     def optimize(
         self,
@@ -346,13 +318,7 @@ class Study:
         progress: show a bar. By default, on a terminal and in a notebook.
         """
         optimization = Optimization(evaluate, batch_size, vectorized, executor, workers, catch, callback)
-        self._state.check_outside_transaction("optimize")
-        with self.transaction():
-            if budget is not None:
-                self.update(budget=budget)
-            if self._state.settings.budget is None:
-                self._state.director.check_within_reach()
-        return optimization.run(self._state, progress)
+        return optimization.run(self._state, budget, progress)
 
     def result(self) -> Result:
         """The answer so far, and what is proved of it."""
@@ -366,3 +332,8 @@ class Study:
         means: a guess at each arm's mean. With neither, the results so far serve as a pilot.
         """
         return forecast(self._state.director, gap, means)
+
+
+def frozen_state(study: Study) -> State:
+    """For reports: a copy of all that the study knows now, which later changes do not reach."""
+    return study._state.replica()

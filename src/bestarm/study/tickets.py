@@ -1,16 +1,16 @@
 """The life of tickets. Each function checks all of its input before it changes the log."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bestarm.errors import InputError, LimitError
+from bestarm.errors import BestarmWarning, InputError, LimitError
 from bestarm.graph.ids import Ids
 from bestarm.observations import Log, Origin, Status
 from bestarm.observations.log import status_table
 from bestarm.runtime.arrays import Array, Bools, Floats, Ints, occurrence
-from bestarm.settings import Settings
 
 MAX_COUNT = 10**9
 # What each new status may follow.
@@ -39,35 +39,6 @@ class Batch:
 
     def __iter__(self) -> Any:
         return iter(self.arms.tolist())
-
-
-def checked_values(values: Any, number: int, settings: Settings) -> Floats:
-    try:
-        given = np.asarray(values)
-        if given.dtype.kind not in "fiubO" or (
-            given.dtype.kind == "O" and any(isinstance(v, str) for v in given.flat)
-        ):
-            raise TypeError(f"got {given.ravel()[:1].tolist()[0]!r}")
-        checked = np.array(given, float, ndmin=1)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"values must be real numbers: {error}.") from error
-    if checked.shape != (number,):
-        found = f"{len(checked):,}" if checked.ndim == 1 else f"an array of shape {checked.shape}"
-        raise InputError(
-            f"values must have one number for each of the {number:,} pulls, but its length is {found}."
-        )
-    low, high = settings.limits
-    inside = (checked >= low) & (checked <= high)
-    if np.count_nonzero(inside) < number:
-        place = int(inside.argmin())
-        if not np.isfinite(checked[place]):
-            raise InputError(
-                f"values must be finite, but value {place} is {checked[place]}. "
-                "For a pull that gave no result, use study.fail."
-            )
-        limits = "value_range" if settings.value_range else "the range that can be handled,"
-        raise InputError(f"Value {place} is {checked[place]:g}, outside {limits} ({low:g}, {high:g}).")
-    return checked
 
 
 def checked_tickets(log: Log, names: Ids, tickets: Any) -> Ints:
@@ -99,23 +70,25 @@ def tell_tickets(log: Log, tickets: Ints, values: Floats) -> None:
     if np.count_nonzero(before):
         # A retracted value stays retracted when its file is imported again. Another value corrects it.
         new = log.value[tickets] != values
-        is_closed = (before == Status.TOLD) | (
-            (log.origin[tickets] == Origin.HISTORY) & (before != Status.RETRACTED)
-        )
+        is_closed = (before == Status.TOLD) | (before == Status.HINT)
         if (clash := new & is_closed).any():
             ticket = tickets[clash][0]
             raise InputError(
                 f"Ticket {ticket} already has the value {log.value[ticket]}, not {values[clash][0]}. "
                 "To correct it, retract it first. To add a repeat, tell it by arm."
             )
-        tickets, values = tickets[new], values[new]
+        # A retracted hint is marked as cancelled. Its correction is a hint again.
+        hints = new & (before == Status.CANCELLED) & (log.origin[tickets] == Origin.HISTORY)
+        if hints.any():
+            log.close(tickets[hints], Status.HINT, values[hints])
+        tickets, values = tickets[new & ~hints], values[new & ~hints]
     if len(tickets):
         log.close(tickets, Status.TOLD, values)
 
 
-def tell_arms(log: Log, arms: Ints, values: Floats) -> None:
-    """Close each arm's oldest pending tickets, and issue tickets for the rest."""
-    pending = log.pending()
+def tell_arms(log: Log, arms: Ints, values: Floats, reserved: Ints) -> None:
+    """Close each arm's oldest pending tickets that are not `reserved`, and issue tickets for the rest."""
+    pending = np.setdiff1d(log.pending(), reserved) if len(reserved) else log.pending()
     pending = pending[np.argsort(log.arm[pending], kind="stable")]
     pending_arms = log.arm[pending]
     place, end = np.searchsorted(pending_arms, arms), np.searchsorted(pending_arms, arms, side="right")
@@ -152,12 +125,16 @@ def _may_be_swapped(log: Log, tickets: Ints) -> Bools:
     return swapped
 
 
-def mark(log: Log, tickets: Ints, status: Status, verb: str) -> None:
+def mark(log: Log, tickets: Ints, status: Status) -> None:
+    """Give tickets a status that has no value. Those that have it already stay as they are."""
     tickets = np.unique(tickets)
     tickets = tickets[log.status[tickets] != status]
+    if status == Status.RETRACTED:
+        tickets = tickets[(log.status[tickets] != Status.CANCELLED) | (log.origin[tickets] != Origin.HISTORY)]
     wrong = tickets[~_MAY_FOLLOW[status][log.status[tickets]]]
     if len(wrong):
         state = Status(log.status[wrong[0]])
+        verb = "cancelled" if status == Status.ABANDONED else status.name.lower()
         remedy = " To withdraw a result, retract it." if state == Status.TOLD else ""
         raise InputError(f"Ticket {wrong[0]} is {state.name.lower()}, so it cannot be {verb}.{remedy}")
     if status == Status.INTERRUPTED and (swapped := _may_be_swapped(log, tickets)).any():
@@ -170,6 +147,18 @@ def mark(log: Log, tickets: Ints, status: Status, verb: str) -> None:
         log.close(tickets[hints], Status.CANCELLED)
     if not hints.all():
         log.close(tickets[~hints], status)
+
+
+def _warn_of_new_results(log: Log, arms: Ints, values: Floats, source: str) -> None:
+    past = np.flatnonzero(log.origin[: len(log)] == Origin.HISTORY)
+    # A complex number holds an arm and its value as one key.
+    if n_new := np.count_nonzero(~np.isin(arms + 1j * values, log.arm[past] + 1j * log.value[past])):
+        warnings.warn(
+            f"The source {source!r} was added before, so it is ignored, but the study lacks {n_new:,} of its "
+            f"{len(arms):,} results. If they are new, add them under another source.",
+            BestarmWarning,
+            stacklevel=7,
+        )
 
 
 def add_history(
@@ -186,7 +175,9 @@ def add_history(
         raise LimitError(f"counts may be at most {MAX_COUNT:,}.")
     if source is not None and not isinstance(source, str):
         raise InputError(f"source must be text, such as a file's name, not {source!r}.")
-    if source in log.sources or not len(arms):
+    if source is not None and source in log.sources:
+        return _warn_of_new_results(log, arms, values, source)
+    if not len(arms):
         return
     tickets = log.issue(arms, Origin.HISTORY, repeats.astype(np.int64))
     log.close(tickets, Status.TOLD if complete else Status.HINT, values)
