@@ -7,7 +7,7 @@ import pytest
 from index import awkward_graphs as graphs
 
 from bestarm.graph.edges import undirected
-from bestarm.graph.index import build, build_cover, islands, resistance, sketch
+from bestarm.graph.index import build, build_cover, islands, resistance, sketch, solver
 from bestarm.graph.index.paths import centre_distances
 from bestarm.graph.index.rows import Groups, Rows, rounded_down
 
@@ -145,6 +145,30 @@ def test_a_sketch_counts_the_error_of_a_solver_that_stops_early(monkeypatch):
     monkeypatch.setattr(sketch, "_TOLERANCE", 0.3)
     rough = sketch.sketch(rows, 1e6, 1e-9, [0])
     assert (exact <= close).all() and (close[1:] < rough[1:]).all()
+
+
+@pytest.mark.parametrize("is_single", [False, True])
+@pytest.mark.parametrize("most_steps", [2, 500])
+def test_the_solver_matches_a_dense_one_and_never_understates_its_error(is_single, most_steps):
+    rng = np.random.default_rng(0)
+    rows, _ = outwards(graphs.joined([graphs.hubs(300, rng)], 300, rng, spread=0.5)[0])
+    solving, edges = solver.Solver(rows, 1e-6), rows.matrix(float).toarray()
+    if not is_single:
+        solving.use_double_precision()
+    currents = solving.random_currents(rng)
+    solution = solving.solve(currents, most_steps)
+    grounded = (np.diag(edges.sum(axis=1)) - edges)[1:, 1:]
+    missed = solution.potentials[1:] - np.linalg.solve(grounded, currents[1:])
+    assert solving.is_single == is_single and (solution.error <= 1e-6) == (most_steps == 500)
+    assert np.sum(missed * (grounded @ missed)) <= solution.error
+    assert np.allclose(solution.squares[1:], ((edges @ solution.potentials) ** 2).sum(axis=1)[1:])
+
+
+def test_a_sketch_turns_to_double_precision_where_single_stalls(monkeypatch):
+    rng = np.random.default_rng(0)
+    rows, exact = outwards(graphs.joined([graphs.grid(400, rng)], 400, rng)[0])
+    monkeypatch.setattr(sketch, "_TOLERANCE", 1e-16)
+    assert solver.Solver(rows, 0).is_single and (exact <= sketch.sketch(rows, 1e4, 1e-9, [0])).all()
 
 
 def test_resistances_are_tight_on_a_graph_of_hubs():

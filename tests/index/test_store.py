@@ -73,8 +73,7 @@ def test_the_index_is_mapped_and_not_built_again(tmp_path, monkeypatch):
     assert isinstance(cover.cells.order.base, np.memmap)
 
 
-def test_a_large_graph_of_features_saves_its_edges_only_beside_an_index(tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "_FEW_ARMS", 10)
+def test_a_graph_of_features_saves_its_edges_only_beside_an_index(tmp_path):
     for name, has_edges in (("features", False), ("indexed features", True)):
         BUILDERS[name]().save(tmp_path / name)
         assert any("edges/" in array for array in archive.Archive(tmp_path / name)) == has_edges

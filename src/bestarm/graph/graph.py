@@ -116,9 +116,14 @@ class Graph:
         return cls._with_features("from_features", matrix, ids, neighbours=neighbours)
 
     @classmethod
-    def from_smiles(cls, strings: Any, *, ids: Any = None, neighbours: int | None = None) -> Graph:
-        """Join each molecule to those with the most similar fingerprints. Needs RDKit."""
-        return cls._with_features("from_smiles", strings, ids, neighbours=neighbours)
+    def from_smiles(
+        cls, strings: Any, *, ids: Any = None, neighbours: int | None = None, executor: Executor | None = None
+    ) -> Graph:
+        """Join each molecule to those with the most similar fingerprints. Needs RDKit.
+
+        Most of RDKit's work holds the GIL, so read a large library on a process pool, given as `executor`.
+        """
+        return cls._with_features("from_smiles", strings, ids, neighbours=neighbours, executor=executor)
 
     @classmethod
     def from_sequences(cls, strings: Any, *, ids: Any = None) -> Graph:

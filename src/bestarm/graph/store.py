@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
-from bestarm.errors import InputError, LimitError
+from bestarm.errors import InputError
 from bestarm.graph.archive import NAME, Archive, describe, write_archive
 from bestarm.graph.cover import Cells, Cover, Metric
 from bestarm.graph.edges import Edgeless, EdgeStructure
@@ -31,8 +31,7 @@ VERSION = 1
 INDEX_VERSION = 1
 # In a larger file, the edges and each index are checked when first used. Most studies never read the edges.
 CHECKED_WHOLE = 1 << 30
-# Edges that features imply are saved work too, kept beside an index and for graphs whose model reads them.
-_FEW_ARMS, _FEW_EDGES = 20_000, 2_000_000
+# Edges that features imply are saved work too, kept beside an index.
 _IMPLIED_EDGES = "index/edges/"
 
 Arrays = Mapping[str, Array]
@@ -149,13 +148,6 @@ def _has_implied_edges(structure: Structure, features: "Features | None") -> boo
     )
 
 
-def _has_few_edges(structure: Structure) -> bool:
-    try:
-        return structure.n_arms <= _FEW_ARMS and structure.n_edges <= _FEW_EDGES
-    except LimitError:
-        return False
-
-
 def _put_edges(prefix: str, adjacency: Adjacency) -> dict[str, Array]:
     index_type = np.int32 if adjacency.nnz < 2**31 else np.int64
     indices, indptr = (part.astype(index_type, copy=False) for part in (adjacency.indices, adjacency.indptr))
@@ -181,7 +173,7 @@ def to_arrays(
     if index and isinstance(structure, EdgeStructure):
         for metric in structure.indexed_metrics():
             arrays |= _put_cover(metric, structure.cover(metric))
-        if about["kind"] == "features" and (structure.covers or _has_few_edges(structure)):
+        if about["kind"] == "features" and structure.covers:
             arrays |= _put_edges(_IMPLIED_EDGES, structure.adjacency())
     if features is not None:
         arrays |= _put("features/", features.to_arrays())

@@ -28,8 +28,8 @@ _CACHED_ARMS = 200_000
 SPILL_FROM = 1 << 27
 # The chance that any sketched bound of an index is too small.
 FAILURE = 1e-9
-# Visits to an edge that sketching may spend on a whole graph, beyond its minimum: a few seconds' worth.
-SKETCH_WORK = 3e9
+# Visits to an edge that sketching may spend on a whole graph, beyond its minimum: a second or two.
+SKETCH_WORK = 4e9
 # Balls that merely cut up a wide group. Clusters that the graph itself sets apart are not counted.
 MOST_BALLS = 2048
 _PATH_DEPTH, _DEPTH_ABOVE_ISLANDS = 4, 2
@@ -85,7 +85,7 @@ def _check_room(islands: Islands, metric: Metric, spills: bool, folder: Folder) 
     block = 170 * arms + 40 * entries
     if metric == "resistance":
         from bestarm.graph.index.resistance import MOST_SKETCHED
-        from bestarm.graph.index.sketch import BYTES_PER_ARM
+        from bestarm.graph.index.solver import BYTES_PER_ARM
 
         threads = n_cores() if len(islands.entries) == 1 else 1
         block += 24 * entries + threads * BYTES_PER_ARM * min(islands.largest, MOST_SKETCHED)

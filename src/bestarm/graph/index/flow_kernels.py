@@ -1,13 +1,17 @@
 """Compiled flows and solves on a connected graph whose arms run outwards from arm 0, the ground.
 
-Matrices are (n, columns), and row 0 stays zero. `parent` and `link` are a spanning tree and its weights.
+Matrices are (n, WIDTH) in C order, and row 0 stays zero. `parent` and `link` are a spanning tree and its weights.
 Where there is a `split`, rows are sorted, and it says where each row's edges turn from inwards to outwards.
 """
 
 import numpy as np
 
+from bestarm.graph.index.lanes import WIDTH, get, put, same, total
 from bestarm.runtime.arrays import Floats, Ints
-from bestarm.runtime.compiled import kernel, summing_kernel
+from bestarm.runtime.compiled import kernel
+
+# Edges whose currents are drawn together, so that their cache misses overlap.
+_BATCH = 32
 
 
 @kernel
@@ -22,15 +26,15 @@ def inward_energies(indptr: Ints, indices: Ints, weights: Floats, energy: Floats
         for edge in range(indptr[arm], indptr[arm + 1]):
             if indices[edge] < arm:
                 least = min(least, energy[indices[edge]] + 1.0 / np.float64(weights[edge]))
-        total = near = onward = 0.0
+        shares = near = onward = 0.0
         for edge in range(indptr[arm], indptr[arm + 1]):
             weight, beyond = np.float64(weights[edge]), energy[indices[edge]]
             if indices[edge] < arm and beyond < least:
                 share = weight * (least - beyond)
-                total += share
+                shares += share
                 near += share * share / weight
                 onward += share * np.sqrt(beyond)
-        energy[arm] = min(least, (near + onward * onward) / (total * total)) if total > 0 else least
+        energy[arm] = min(least, (near + onward * onward) / (shares * shares)) if shares > 0 else least
 
 
 @kernel
@@ -72,58 +76,67 @@ def factor(indptr: Ints, indices: Ints, weights: Floats, split: Ints, spare: flo
 
 @kernel
 def draw_currents(
-    indptr: Ints, indices: Ints, weights: Floats, rng: np.random.Generator, out: Floats
+    indptr: Ints, indices: Ints, weights: Floats, split: Ints, rng: np.random.Generator, out: Floats
 ) -> None:
     """Add a normal current of variance w along each edge, so that each column has the covariance L."""
+    normals = np.empty((_BATCH, WIDTH))
     for arm in range(1, len(out)):
-        for edge in range(indptr[arm], indptr[arm + 1]):
-            other = indices[edge]
-            if other < arm:
-                scale = np.sqrt(np.float64(weights[edge]))
-                for k in range(out.shape[1]):
-                    current = scale * rng.standard_normal()
-                    out[arm, k] += current
-                    out[other, k] -= current
-    for k in range(out.shape[1]):
-        out[0, k] = 0.0
+        for first in range(indptr[arm], split[arm], _BATCH):
+            count = min(_BATCH, split[arm] - first)
+            for row in range(count):
+                for column in range(WIDTH):
+                    normals[row, column] = rng.standard_normal()
+            for edge in range(first, first + count):
+                current = same(np.sqrt(np.float64(weights[edge]))) * get(normals, edge - first)
+                put(out, arm, get(out, arm) + current)
+                put(out, indices[edge], get(out, indices[edge]) - current)
+    put(out, 0, same(0.0))
 
 
-@summing_kernel
-def laplacian_times(indptr: Ints, indices: Ints, weights: Floats, x: Floats) -> Floats:
-    """Lx, from differences, so that rounding stays small next to the currents."""
-    out, row = np.zeros(x.shape), np.empty(x.shape[1])
-    for arm in range(1, len(x)):
-        for k in range(len(row)):
-            row[k] = 0.0
-        for edge in range(indptr[arm], indptr[arm + 1]):
-            other, weight = np.uint32(indices[edge]), np.float64(weights[edge])
-            for k in range(len(row)):
-                row[k] += weight * (x[arm, k] - x[other, k])
-        for k in range(len(row)):
-            out[arm, k] = row[k]
-    return out
-
-
-@summing_kernel
-def sweep(
-    first: Ints, end: Ints, indices: Ints, weights: Floats, pivot: Floats, way: int | np.int64, x: Floats
+@kernel
+def apply_laplacian(
+    indptr: Ints, indices: Ints, weights: Floats, x: Floats, out: Floats, squares: Floats
 ) -> None:
-    """Solve in place with one triangle of the factor: outwards if `way` is 1, and inwards if it is -1."""
-    n, row = len(x), np.empty(x.shape[1])
-    for count in range(1, n):
-        arm = np.uint32(count if way > 0 else n - count)
-        for k in range(len(row)):
-            row[k] = x[arm, k]
-        for edge in range(np.uint64(first[arm]), np.uint64(end[arm])):
-            other, weight = np.uint32(indices[edge]), np.float64(weights[edge])
-            for k in range(len(row)):
-                row[k] += weight * x[other, k]
-        inverse = 1.0 / pivot[arm]
-        for k in range(len(row)):
-            x[arm, k] = row[k] * inverse
+    """out = Lx, from differences, so that rounding stays small next to the currents.
+
+    `squares` gets the squared length of each row of Ax, where A holds the weights.
+    """
+    for arm in range(1, len(x)):
+        own, leaving, around = get(x, arm), same(0.0), same(0.0)
+        for edge in range(indptr[arm], indptr[arm + 1]):
+            weight, other = same(weights[edge]), get(x, indices[edge])
+            leaving, around = leaving + weight * (own - other), around + weight * other
+        put(out, arm, leaving)
+        squares[arm] = total(around * around)
 
 
-@summing_kernel
+@kernel
+def begin(
+    indptr: Ints,
+    indices: Ints,
+    weights: Floats,
+    split: Ints,
+    pivot: Floats,
+    currents: Floats,
+    state: Floats,
+    sizes: Floats,
+) -> None:
+    """Set the `state` and `sizes` of `iterate` for a solution of 0."""
+    x, residual, direction, size = state[0], state[1], state[2], same(0.0)
+    for arm in range(len(x) - 1, 0, -1):
+        row = get(currents, arm)
+        for edge in range(np.uint64(split[arm]), np.uint64(indptr[arm + 1])):
+            row = row + same(weights[edge]) * get(residual, indices[edge])
+        scaled = row * same(1 / pivot[arm])
+        put(residual, arm, scaled)
+        put(x, arm, same(0.0))
+        put(direction, arm, same(0.0))
+        size = size + row * scaled
+    put(sizes, 0, size)
+    put(sizes, 1, size)
+
+
+@kernel
 def iterate(
     indptr: Ints,
     indices: Ints,
@@ -139,52 +152,53 @@ def iterate(
     """Steps of conjugate gradients until the residual's size is `enough`. Returns how many were taken.
 
     In Eisenstat's form the two sweeps of the preconditioner also give the product with L. `state` holds the
-    solution, the residual after an inward sweep, the direction and two scratch matrices. `sizes` (2, columns)
-    holds the residual's size now and a step ago.
+    solution, the residual after an inward sweep, the direction and the results of the two sweeps.
+    `sizes` (2, WIDTH) holds the residual's size now and a step ago.
     """
     x, residual, direction, outer, inner = state[0], state[1], state[2], state[3], state[4]
-    width = x.shape[1]
-    rate, total = np.empty(width), np.empty(width)
     for taken in range(most_steps):
-        size = 0.0
-        for k in range(width):
-            size += sizes[0, k]
-            rate[k], total[k] = sizes[0, k] / (sizes[1, k] + 1e-300), 0.0
-        if size <= enough:
+        before = get(sizes, 0)
+        if not total(before) > enough:
             return taken
+        carried = before / (get(sizes, 1) + same(1e-300))
         for arm in range(1, len(x)):
-            for k in range(width):
-                outer[arm, k] = direction[arm, k] = (
-                    pivot[arm] * residual[arm, k] + rate[k] * direction[arm, k]
-                )
-        sweep(indptr, split, indices, weights, pivot, np.int64(1), outer)
+            row = same(pivot[arm]) * get(residual, arm) + carried * get(direction, arm)
+            put(direction, arm, row)
+            for edge in range(np.uint64(indptr[arm]), np.uint64(split[arm])):
+                row = row + same(weights[edge]) * get(outer, indices[edge])
+            put(outer, arm, row * same(1 / pivot[arm]))
+        curvature = same(0.0)
+        for arm in range(len(x) - 1, 0, -1):
+            row = get(direction, arm) - same(2 * pivot[arm] - degree[arm]) * get(outer, arm)
+            for edge in range(np.uint64(split[arm]), np.uint64(indptr[arm + 1])):
+                row = row + same(weights[edge]) * get(inner, indices[edge])
+            row = row * same(1 / pivot[arm])
+            put(inner, arm, row)
+            curvature = curvature + get(direction, arm) * (row + get(outer, arm))
+        step, size = before / (curvature + same(1e-300)), same(0.0)
         for arm in range(1, len(x)):
-            for k in range(width):
-                inner[arm, k] = direction[arm, k] - (2 * pivot[arm] - degree[arm]) * outer[arm, k]
-        sweep(split, indptr[1:], indices, weights, pivot, np.int64(-1), inner)
-        for arm in range(1, len(x)):
-            for k in range(width):
-                total[k] += direction[arm, k] * (inner[arm, k] + outer[arm, k])
-        for k in range(width):
-            rate[k] = sizes[0, k] / total[k] if total[k] > 0 else 0.0
-            total[k] = 0.0
-        for arm in range(1, len(x)):
-            for k in range(width):
-                x[arm, k] += rate[k] * outer[arm, k]
-            for k in range(width):
-                residual[arm, k] -= rate[k] * (inner[arm, k] + outer[arm, k])
-                total[k] += pivot[arm] * residual[arm, k] ** 2
-        for k in range(width):
-            sizes[0, k], sizes[1, k] = total[k], sizes[0, k]
+            put(x, arm, get(x, arm) + step * get(outer, arm))
+            row = get(residual, arm) - step * (get(inner, arm) + get(outer, arm))
+            put(residual, arm, row)
+            size = size + same(pivot[arm]) * row * row
+        put(sizes, 0, size)
+        put(sizes, 1, before)
     return most_steps
 
 
-@summing_kernel
+@kernel
 def tree_energy(parent: Ints, link: Floats, currents: Floats) -> float:
     """The energy of draining all columns of `currents` through the tree, which overwrites them."""
-    energy = 0.0
+    energy = same(0.0)
     for arm in range(len(currents) - 1, 0, -1):
-        for k in range(currents.shape[1]):
-            energy += currents[arm, k] ** 2 / link[arm]
-            currents[parent[arm], k] += currents[arm, k]
-    return energy
+        row = get(currents, arm)
+        energy = energy + row * row * same(1 / link[arm])
+        put(currents, parent[arm], get(currents, parent[arm]) + row)
+    return float(total(energy))
+
+
+@kernel
+def subtract_outer(matrix: Floats, column: Floats, row: Floats) -> None:
+    """matrix -= column ⊗ row, without a second matrix."""
+    for arm in range(len(matrix)):
+        put(matrix, arm, get(matrix, arm) - same(column[arm]) * get(row, 0))

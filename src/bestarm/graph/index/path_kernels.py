@@ -11,6 +11,7 @@ def _spread(
     indptr: Ints,
     indices: Ints,
     weights: Floats,
+    is_even: bool,
     source: int | np.int64,
     reach: float,
     distance: Floats,
@@ -20,9 +21,21 @@ def _spread(
 ) -> None:
     """Dijkstra's search, claiming the arms within `reach` that are nearer to `source` than `distance` says.
 
-    `slot` is each arm's place in `heap`, and is all -1 before and after.
+    `slot` is each arm's place in `heap`, and is all -1 before and after. If the graph `is_even`, with one
+    weight on all edges, arms are found in order of distance, and `heap` serves as a plain queue.
     """
     distance[source], owner[source], heap[0], size = 0.0, source, source, 1
+    if is_even:
+        done, step = 0, 1.0 / np.float64(weights[0])
+        while done < size and distance[heap[done]] + step <= reach:
+            arm, through = heap[done], distance[heap[done]] + step
+            done += 1
+            for edge in range(indptr[arm], indptr[arm + 1]):
+                other = indices[edge]
+                if through < distance[other]:
+                    distance[other], owner[other], heap[size] = through, source, other
+                    size += 1
+        return
     while size:
         arm = heap[0]
         size -= 1
@@ -53,7 +66,7 @@ def _spread(
 
 @kernel
 def from_centres(
-    indptr: Ints, indices: Ints, weights: Floats, start: Ints, degree: Floats, best: Floats
+    indptr: Ints, indices: Ints, weights: Floats, is_even: bool, start: Ints, degree: Floats, best: Floats
 ) -> None:
     """Fill `best` with each arm's distance from a central arm of its group.
 
@@ -73,7 +86,7 @@ def from_centres(
         for attempt in range(6):
             for arm in range(first, end):
                 distance[arm] = np.inf
-            _spread(indptr, indices, weights, source, np.inf, distance, owner, heap, slot)
+            _spread(indptr, indices, weights, is_even, source, np.inf, distance, owner, heap, slot)
             total, farthest, middle = 0.0, source, first
             for arm in range(first, end):
                 if distance[arm] < np.inf:
@@ -98,6 +111,7 @@ def carve(
     indptr: Ints,
     indices: Ints,
     weights: Floats,
+    is_even: bool,
     start: Ints,
     turn: Ints,
     width: Floats,
@@ -122,9 +136,8 @@ def carve(
             left = min(most[group], (width[group] / radius) ** 4)
             for place in range(first, end):
                 if owner[turn[place]] < 0 and left >= 0:
-                    _spread(
-                        indptr, indices, weights, np.int64(turn[place]), radius, distance, owner, heap, slot
-                    )
+                    seed = np.int64(turn[place])
+                    _spread(indptr, indices, weights, is_even, seed, radius, distance, owner, heap, slot)
                     left -= 1
             if left >= 0:
                 break

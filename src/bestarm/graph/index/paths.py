@@ -29,7 +29,7 @@ class Level(NamedTuple):
 def centre_distances(groups: Groups, degree: Floats) -> Floats:
     """For `groups.arms`. Every group must be connected."""
     distance = np.empty(len(groups.arms))
-    path_kernels.from_centres(*groups.rows, groups.start, degree, distance)
+    path_kernels.from_centres(*groups.rows, groups.rows.is_even, groups.start, degree, distance)
     if not np.isfinite(distance).all():
         raise AssertionError("A group of the index is not connected.")
     return distance
@@ -64,7 +64,7 @@ def _balls(groups: Groups, degree: Floats, distance: Floats, most: Floats, level
     # Hubs seed first, since their balls hold the most.
     is_plain = degree < 2 * groups.mean(degree)[label]
     turn = np.lexsort((np.where(is_plain, 0, -degree), label)).astype(np.int32)
-    seed = path_kernels.carve(*groups.rows, groups.start, turn, width, reach, most)
+    seed = path_kernels.carve(*groups.rows, groups.rows.is_even, groups.start, turn, width, reach, most)
     # Rounding can cut a ball off from part of itself.
     piece = groups.rows.reordered(np.arange(len(seed), dtype=np.int32), seed).components()
     return np.where(seed < 0, -1, piece)

@@ -37,6 +37,11 @@ class Rows(NamedTuple):
     def n(self) -> int:
         return len(self.indptr) - 1
 
+    @property
+    def is_even(self) -> bool:
+        """Whether there are edges, and all have one weight."""
+        return bool(len(self.weights) and self.weights.min() == self.weights.max())
+
     def matrix(self, dtype: type = np.float32) -> Adjacency:
         from scipy.sparse import csr_array
 
