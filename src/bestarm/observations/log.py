@@ -82,6 +82,8 @@ class Log:
         self.version = 0
         # Rises when a ticket that was closed changes, which makes running sums stale.
         self.revision = 0
+        # The version at which the sampler had nothing left to propose.
+        self.exhausted_at = -1
         self._first_pending = 0
 
     def __len__(self) -> int:
@@ -127,7 +129,7 @@ class Log:
     ) -> None:
         """Give distinct tickets a status other than pending."""
         before = self.status[tickets]
-        if np.count_nonzero(before) or np.count_nonzero(self.origin[tickets] == 2):
+        if np.count_nonzero(before) or np.count_nonzero(self.origin[tickets] == int(Origin.HISTORY)):
             self.revision += bool(before.any())
             before = before[self.origin[tickets] != Origin.HISTORY]
             for old, number in enumerate(np.bincount(before).tolist()):

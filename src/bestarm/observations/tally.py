@@ -4,7 +4,7 @@ Such an arm has a *slot*, numbered in the order of first tickets. Sums are alway
 so they come out the same, to the last bit, however the results arrived.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -42,14 +42,8 @@ class Tally:
 
     def plus(self, n_slots: int, slots: Ints, values: Floats, counts: Floats) -> "Tally":
         table = np.zeros((6, n_slots))
-        table[:, : len(self.rows)] = (
-            self.rows,
-            self.counts,
-            self.first,
-            self.sums,
-            self.sum_squares,
-            self.lost,
-        )
+        for row, column in zip(table, fields(self), strict=True):
+            row[: len(self.rows)] = getattr(self, column.name)
         new = Tally(*table)
         unseen = np.flatnonzero(new.rows[slots] == 0)
         if len(unseen):
@@ -124,7 +118,9 @@ class Ledger:
         """The slots of positions, with -1 for those that have none."""
         if not len(self.arms):
             return np.full(len(arms), -1)
-        place = np.minimum(np.searchsorted(self._sorted_arms, arms), len(self.arms) - 1)
+        # Searching in order keeps to the cache.
+        order, place = np.argsort(arms), np.empty(len(arms), np.intp)
+        place[order] = np.minimum(np.searchsorted(self._sorted_arms, arms[order]), len(self.arms) - 1)
         return np.where(self._sorted_arms[place] == arms, self._by_arm[place], -1)
 
     def usable(self, pool_of_slot: Ints) -> Tally:
@@ -140,10 +136,8 @@ class Ledger:
         log = self.log
         if not log.totals[Status.FAILED]:
             return np.empty(0, np.int64)
-        failures, results = (
-            np.bincount(self.slots(log.having(Status.FAILED)), minlength=len(self.arms)),
-            self.told.rows,
-        )
+        failures = np.bincount(self.slots(log.having(Status.FAILED)), minlength=len(self.arms))
+        results = self.told.rows
         usual = failures[results > 0].sum()
         rate = min((usual + 1) / (usual + results.sum() + 2), 0.9)
         unlucky = max(_FEWEST_FAILURES, np.log(100 * len(self.arms)) / -np.log(rate))

@@ -15,17 +15,14 @@ _NEVER = 1e15
 _THRESHOLDS = (0.03, 0.08, 0.16, 0.28, 0.42, 0.58)
 
 
-def fewest_pulls(layers: Layers, n_drawn: int, dropped: bool = False) -> int:
-    """No run can be certified sooner. With `dropped`, no assumption is in force."""
-    if n_drawn or dropped or not layers.assumptions:
-        return 1 if n_drawn and layers.assumptions and not dropped else n_drawn or layers.n_arms
-    if len(layers.assumptions) > 1:
+def fewest_pulls(layers: Layers, n_drawn: int) -> int:
+    """No run can be certified sooner."""
+    if not layers.assumptions:
+        return n_drawn or layers.n_arms
+    if n_drawn or len(layers.assumptions) > 1:
         return 1
-    top, size, assumption = (
-        layers.groups[:1].max(axis=0, initial=-1),
-        layers.cells.size,
-        layers.assumptions[0],
-    )
+    top = layers.groups[:1].max(axis=0, initial=-1)
+    size, assumption = layers.cells.size, layers.assumptions[0]
     pulls = len(np.unique(top[top >= 0])) + int(size[top < 0].sum())
     if assumption.scale and not layers.settings.tolerance and layers.settings.noise != 0 and (top >= 0).all():
         # No group's bound can part the answer from the other arms of its cell.

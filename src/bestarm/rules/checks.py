@@ -67,10 +67,14 @@ class NoiseTest:
         # Leaving out each arm's first pull keeps the many arms pulled once from drowning the evidence.
         later = tally.sum_squares[slots] - tally.sums[slots] ** 2 / (tally.counts[slots] - 1)
         later = np.where(rows == tally.counts[slots], np.minimum(later, scatter), 0)
+        # Only an arm that scatters more than the noise allows on average can give evidence alone.
+        wide = np.flatnonzero(scatter > noise**2 * (rows + self._level))
         strongest = max(
             evidence(scatter.sum(), tally.rows.sum())[0],
             evidence(later.sum(), (rows - 1).sum())[0],
-            (evidence(scatter, rows) - np.log((slots + 1.0) * (slots + 2.0))).max(),
+            (evidence(scatter[wide], rows[wide]) - np.log((slots[wide] + 1.0) * (slots[wide] + 2.0))).max(
+                initial=0
+            ),
         )
         return bool(strongest > self._level + np.log(3 * len(_EXCESS)))
 

@@ -45,7 +45,7 @@ class Spreader:
         The panel grows so that its arms need not go past `most_repeats`, where they stand on their own.
         """
         kept = np.flatnonzero(given[node])
-        kept = kept[np.lexsort((self._rng.random(len(kept)), node[kept]))]
+        kept = kept[np.argsort(node[kept] + self._rng.random(len(kept)) / 2)]
         members, node, n_nodes = members[kept], node[kept], len(given)
         fresh = members.pulls == 0
         panel = np.bincount(node[~fresh], minlength=n_nodes)
@@ -60,7 +60,7 @@ class Spreader:
 
         arms, node = np.concatenate([members.arm[~fresh], new_arms]), np.concatenate([node[~fresh], new_node])
         pulls = np.concatenate([members.pulls[~fresh], np.ones(len(new_arms))])
-        order = np.lexsort((pulls, node))
+        order = np.argsort(node * (pulls.max(initial=0) + 1) + pulls, kind="stable")
         node, panel = node[order], panel + joining
         each, extra = np.divmod(rest, np.maximum(panel, 1))
         return np.concatenate(

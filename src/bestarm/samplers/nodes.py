@@ -38,9 +38,13 @@ class Nodes:
         given = np.zeros(len(self.base), np.int64)
         if total <= 0:
             return given
-        nodes = rng.permutation(len(given))
+        nodes = np.arange(len(given))
         if len(nodes) > total:
-            nodes = nodes[np.argpartition(-self._bound(nodes, 0), total - 1)[:total]]
+            now = self._bound(slice(None), 0)
+            nodes = np.flatnonzero(now >= np.partition(now, -total)[-total])
+        nodes = rng.permutation(nodes)
+        if len(nodes) > total:
+            nodes = nodes[_highest_first(now[nodes])[:total]]
         scale = np.maximum(self.scale[nodes], self.copies[nodes])
         growth = max(GROWTH, 2 * least / scale.sum())
         unseen = np.maximum(self.copies[nodes] - self.pulls[nodes], 0)
@@ -49,15 +53,22 @@ class Nodes:
         n_steps = np.ceil(offer / step).astype(np.int64)
         owner = np.repeat(np.arange(len(nodes)), n_steps)
         before = ranks_in_runs(n_steps) * step[owner]
-        order = np.argsort(-self._bound(nodes[owner], before), kind="stable")
+        order = _highest_first(self._bound(nodes[owner], before))
         owner = owner[order]
         reached = np.minimum(np.cumsum(np.minimum(step[owner], offer[owner] - before[order])), total)
         reached[1:] -= reached[:-1].copy()
         given[nodes] = np.bincount(owner, reached, len(nodes))
         return given
 
-    def _bound(self, nodes: Ints, more: Array | int) -> Floats:
+    def _bound(self, nodes: Ints | slice, more: Array | int) -> Floats:
         each = (self.pulls[nodes] + more) / self.copies[nodes]
         bound = self.base[nodes] + self.width[nodes] / np.sqrt(np.maximum(each, 1))
         # Single precision lets bounds that differ only by rounding tie, and so be ordered at random.
         return np.where(each < 1, np.inf, np.clip(bound, -1e30, 1e30)).astype(np.float32)
+
+
+def _highest_first(values: Floats) -> Ints:
+    """A stable order of single-precision values. Sorting them packed with their places is far quicker."""
+    bits = (-values).view(np.int32).astype(np.int64)
+    ranks = bits ^ ((bits >> 31) & 0x7FFFFFFF)
+    return np.sort(ranks << 32 | np.arange(len(values))) & 0xFFFFFFFF

@@ -63,7 +63,7 @@ class Offer:
         self._origin = float(own.means[self._answer].mean()) if len(self._answer) else 0.0
         self.sigma = settings.sigma or float(np.ptp(own.means) if n_slots else 0) or 1.0
 
-    @property
+    @cached_property
     def slots(self) -> Ints:
         return self.unit[self.unit < self._bounds.n_slots]
 

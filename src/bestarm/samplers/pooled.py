@@ -6,6 +6,7 @@ a group that turns out to be useless has cost nothing.
 """
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from bestarm.samplers.offer import Offer
 # Below the 1 that theory gives for known means, because pulls of a leader that changes are wasted.
 _LEADER_WEIGHT = 0.85
 _AUDIT_EVERY = 50
+_MANY = 1000
 _NONE: Ints = np.empty(0, np.int64)
 
 
@@ -29,7 +31,35 @@ class Round:
         self._rule, self._standing, self._bounds = rule, rule.standing, rule.standing.bounds
         self._offer = Offer(rule, among)
 
-    def n_unseen(self) -> int:
+    def safe_size(self) -> int:
+        """A size of round that wastes no pulls. A round takes time for every pulled arm, so larger is quicker."""
+        n_units = len(self._standing.rivals)
+        return max(min(self._n_unseen(), _MANY + 4 * n_units), (self._n_far_ahead() - _MANY) // 2)
+
+    @cached_property
+    def _on_their_own(self) -> Ints:
+        """The live slots that no group bounds better than their own results do, if there are many."""
+        bounds, slots = self._bounds, self._offer.slots
+        if len(slots) <= _MANY:
+            return _NONE
+        live, upper = self._standing.race.live[: bounds.n_slots], bounds.upper[: bounds.n_slots]
+        return slots[(live & (bounds.own.upper <= upper) & (upper < np.inf))[slots]]
+
+    def _n_far_ahead(self) -> int:
+        """How many arms need another pull of their own, even if the leaders are better than they seem."""
+        own, answer = self._bounds.own, self._standing.race.answer
+        hope = (0.75 * own.means[answer] + 0.25 * own.upper[answer]).max(initial=-np.inf)
+        return int(np.count_nonzero(own.upper[self._on_their_own] > hope + self._rule.settings.tolerance))
+
+    def _at_the_front(self, total: int) -> Bools:
+        """The live units, less the single arms with too many others above them to get one of `total` pulls."""
+        slots, live = self._on_their_own, self._standing.race.live
+        if len(slots) > (enough := total + self._rule.ledger.log.n_pending + _MANY):
+            upper, live = self._bounds.own.upper[slots], live.copy()
+            live[slots[upper < np.partition(upper, -enough)[-enough]]] = False
+        return live
+
+    def _n_unseen(self) -> int:
         """A number of pulls that are sure to be needed: one for each top group or lone arm with none."""
         top, members, unit = self._rule.layers.groups[:1], self._offer.members, self._offer.unit
         unseen = (self._standing.race.live & np.isinf(self._bounds.upper))[unit] & (members.pulls == 0)
@@ -43,7 +73,7 @@ class Round:
         race, rule, offer = self._standing.race, self._rule, self._offer
         is_leader = np.zeros(len(race.live), bool)
         is_leader[race.answer[race.unsafe]] = True
-        rivals, leaders = offer.nodes(race.live, 1), offer.nodes(is_leader, -1)
+        rivals, leaders = offer.nodes(self._at_the_front(total), 1), offer.nodes(is_leader, -1)
 
         repeats = self._to_measure_spread(total // 2)
         # With `among`, no live arm may be on offer.

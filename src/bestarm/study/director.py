@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 POLICIES = ("cyclic", "mvm", "jvm-n", "jvm-o")
 # Each round adds this share to the pulls so far, so on average half of it is spent after the proof is there.
 _ROUND_SHARE = 0.04
+_MOST_LENT = 2000
 MAX_BATCH = 10_000_000
 _NONE: Ints = np.empty(0, np.int64)
 
@@ -86,7 +87,6 @@ class Director:
         self._sampler = "mvm" if grub is not None and sampler is None else sampler
         self._policy: tuple[Any, Sampler] | None = None
         self._verdict: tuple[int, Verdict] | None = None
-        self._nothing_left_at = -1
         self._bits = np.random.Philox(settings.seed)
         self._first_state, self._rng = self._bits.state, np.random.Generator(self._bits)
         if isinstance(self._sampler, str):
@@ -143,22 +143,21 @@ class Director:
         if settings.budget is None:
             stated = settings.assumptions or settings.top_fraction is not None
             return "certify" if optimizing or stated or self.agenda.goal == "certify" else "search"
-        return "search" if self.agenda.gave_up or not self._budget_may_do else "certify"
+        # With noise, one pull of each group never makes a proof.
+        too_few = self._fewest_pulls * (2 if settings.sigma else 1) > settings.budget
+        return "search" if self.agenda.gave_up or too_few else "certify"
 
     @cached_property
-    def _budget_may_do(self) -> bool:
-        # With noise, one pull of each group never makes a proof.
-        fewest = planning.fewest_pulls(self.pooled.layers, len(self.log.draw))
-        return fewest * (2 if self.settings.sigma else 1) <= (self.settings.budget or 0)
+    def _fewest_pulls(self) -> int:
+        return planning.fewest_pulls(self.pooled.layers, len(self.log.draw))
 
     def _review_budget(self, verdict: Verdict) -> None:
         """After an eighth, a quarter and half of the budget, search if a proof looks out of reach."""
         settings, agenda, pulls = self.settings, self.agenda, self.log.pulls
         if settings.goal != "auto" or settings.budget is None or self._sampler is not None or agenda.gave_up:
             return
-        if max(settings.budget / 8, 2 * agenda.reviewed_at) <= pulls < 0.75 * settings.budget and len(
-            verdict.answer
-        ):
+        is_due = max(settings.budget / 8, 2 * agenda.reviewed_at) <= pulls < 0.75 * settings.budget
+        if is_due and len(verdict.answer):
             agenda.reviewed_at, layers = pulls, self.pooled.layers
             scenario = planning.from_pilot(self.pooled.standing, layers)
             dropped = not self.pooled.standing.bounds.claims
@@ -175,10 +174,7 @@ class Director:
                 "With no budget, optimize looks for a proof, and that needs noise= (0 for exact values) "
                 "or value_range=. State one, or give a budget to search without a proof."
             )
-        if (
-            self.paper is None
-            and (fewest := planning.fewest_pulls(self.pooled.layers, len(self.log.draw))) > PULL_CAP
-        ):
+        if self.paper is None and (fewest := self._fewest_pulls) > PULL_CAP:
             remedy = "a tolerance that covers a group" if settings.assumptions else "smoothness or max_step"
             raise OutOfReachError(
                 f"A proof needs at least {fewest:,} pulls, and optimize makes at most {PULL_CAP:,} without a "
@@ -193,17 +189,24 @@ class Director:
             return False
         return (len(self.log.draw) or self.graphs[0].n_arms) > (self.settings.budget or PULL_CAP)
 
-    def stop_reason(self, goal: str) -> str | None:
-        verdict, log, budget = self.verdict(), self.log, self.settings.budget
+    def _conclusion(self, goal: str) -> str | None:
+        """The reason, if the results themselves end the study."""
+        verdict = self.verdict()
         if verdict.proved:
             return "estimated" if verdict.estimated else "certified"
         if goal == "certify" and (verdict.settled or self._is_refuted(verdict)):
             return "unresolved" if verdict.settled else "refuted"
+        return None
+
+    def stop_reason(self, goal: str) -> str | None:
+        log, budget = self.log, self.settings.budget
+        if conclusion := self._conclusion(goal):
+            return conclusion
         if log.n_pending:
             return None
         if budget is not None and log.spent >= budget:
             return "budget"
-        return "exhausted" if self._nothing_left_at == log.version else None
+        return "exhausted" if log.exhausted_at == log.version else None
 
     def next_arms(self, n: int | None, room: int, among: Ints | None, optimizing: bool) -> Ints:
         """Up to `n` positions, or a batch of the study's own choosing. At most `room` pulls remain."""
@@ -228,43 +231,44 @@ class Director:
         verdict, agenda, log = self.verdict(), self.agenda, self.log
         self._review_budget(verdict)
         goal, agenda.refuted = self.goal(optimizing), dict(verdict.refuted)
-        if (
-            room <= 0
-            or verdict.proved
-            or (goal == "certify" and (verdict.settled or self._is_refuted(verdict)))
-        ):
+        if room <= 0 or self._conclusion(goal):
             return _NONE
         # A stream for each length of the log, so that a reloaded study draws the same numbers.
         self._first_state["state"]["counter"][2] = len(log)
         self._bits.state = self._first_state
-        round_size, planned = self._round_size(), _NONE
-        start, stop = self._search_window
         if self._sampler is not None:
-            size = min(n or (1 if self.paper else round_size), room)
-            arms = self._checked(
-                self._chosen_sampler().propose(self.view(among), size, self._rng), size, among
-            )
+            size = min(n or (1 if self.paper else self._round_size()), room)
+            proposal = self._chosen_sampler().propose(self.view(among), size, self._rng)
+            planned = self._checked(proposal, size, among)
         elif goal == "search":
             view = self.view(among)
-            arms = self._search.propose(view, min(n or self._search.batch_size(view), room), self._rng)
-        else:
-            arms = _NONE
-            if start <= log.spent < stop:
-                size = n or min(max((stop - start) // 5, 1), stop - log.spent)
-                arms = self._search.propose(self.view(among), min(size, room), self._rng)
-            if not len(arms):
-                plan = Round(self.pooled, among)
-                # Pulls that are sure to be needed waste nothing, and planning them together saves time.
-                size = max(round_size, min(plan.n_unseen(), 1000 + 4 * len(self.pooled.standing.rivals)))
-                size = min(size, start - log.spent) if log.spent < start else size
-                size = min(max(n or 0, size) if among is None else n or size, room)
-                planned = plan.plan(min(n or 1, size), size, self._rng)
-                arms = planned[:n]
+            planned = self._search.propose(view, min(n or self._search.batch_size(view), room), self._rng)
+        elif not len(planned := self._lent_to_search(n, room, among)):
+            planned = self._plan_round(n, room, among)
+        arms = planned[:n]
         agenda.queue, agenda.taken = (planned, len(arms)) if len(planned) > len(arms) else (_NONE, 0)
         agenda.goal = goal
         if not len(arms) and among is None:
-            self._nothing_left_at = log.version
+            log.exhausted_at = log.version
         return arms
+
+    def _lent_to_search(self, n: int | None, room: int, among: Ints | None) -> Ints:
+        window, spent = self._search_window, self.log.spent
+        if spent not in window:
+            return _NONE
+        size = n or min(max(len(window) // 5, 1), window.stop - spent)
+        return self._search.propose(self.view(among), min(size, room), self._rng)
+
+    def _plan_round(self, n: int | None, room: int, among: Ints | None) -> Ints:
+        coming = Round(self.pooled, among)
+        size = max(self._round_size(), coming.safe_size())
+        if (until_search := self._search_window.start - self.log.spent) > 0:
+            size = min(size, until_search)
+        if n is not None:
+            # A queue would outlive `among`.
+            size = max(n, size) if among is None else n
+        size = min(size, room)
+        return coming.plan(min(n or 1, size), size, self._rng)
 
     def _round_size(self) -> int:
         """A round takes time for each pulled arm, so it can be a smaller share once arms have many pulls."""
@@ -273,13 +277,13 @@ class Director:
         return int(max(1, spent**0.5 / 2, min(_ROUND_SHARE * spent, costly)))
 
     @cached_property
-    def _search_window(self) -> tuple[int, int]:
+    def _search_window(self) -> range:
         """The pulls that `top_fraction` lends to the model's search, once part of the draw has taught it."""
         drawn, budget = len(self.log.draw), self.settings.budget
         if not drawn or all(isinstance(graph.structure, Edgeless) for graph in self.graphs):
-            return 0, 0
-        lent = min(drawn // 2, 2000, max((budget - drawn) // 2, 0) if budget else drawn)
-        return min(drawn // 2, 2000), min(drawn // 2, 2000) + lent
+            return range(0)
+        start = min(drawn // 2, _MOST_LENT)
+        return range(start, start + min(start, max((budget - drawn) // 2, 0) if budget else start))
 
     def _chosen_sampler(self) -> Sampler:
         if not isinstance(self._sampler, str):
