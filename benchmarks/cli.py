@@ -38,7 +38,7 @@ ALIKE_WHEN_COLD = ("star", "path", "pairs", "text ids")
 TIMER = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True)
+assert subprocess.run(sys.argv[1:]).returncode in (0, 3)  # 3: the proof is done, and nothing is left to ask.
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
 print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss)
 """

@@ -111,7 +111,7 @@ def test_report(cli, plate):
         ),
         ("id,kind\na,x\nb,\n", "--groups kind --maximize", "row 3, column 'kind'"),
         ("id,kind\na,1\nTotal,1\n", "--groups kind --maximize", "totals"),
-        ("id;mass\na;1,5\nb;2.000,25\n", "--features mass --maximize", "thousands separators"),
+        ("id;mass\na;1,5\nb;2.000,25\n", "--features mass --maximize", "thousands separator"),
         ("title\nsmiles\nCC\n\nC((C\n", "--smiles smiles --maximize", "of table.csv: row 5 (id 2)"),
         ("id,kind\n", "--groups kind --maximize", "no candidates"),
         ("id,kind\na,x\n", "--groups kind --maximize --confidence 95", "between 0 and 1"),
@@ -127,6 +127,8 @@ def test_report(cli, plate):
         ("a,b\n1,2\n", "--groups a --groups b --maximize --max-step c=1", "which are 'a', 'b'"),
         ("name,kind\nant,x\nbee,x\n", "--maximize", "If it lists candidates, give --smiles"),
         ("from,to\na,b\n", "--maximize --neighbours 3", "goes with --smiles"),
+        ("dose\n1\nNA\n3\n", "--features dose --maximize", "row 3, column 'dose': 'NA' is not a number"),
+        ("dose\n1\n2\n5 mg\n", "--features dose --maximize", "'5 mg' is not a number"),
         ("from,to,km\na,b,3\n", "--maximize", "pass --weight 'km'. To ignore them, pass --unweighted"),
     ],
 )
@@ -136,6 +138,11 @@ def test_new_names_the_cause_and_makes_no_file(cli, table, options, message):
     assert message in outcome.err
     assert "error" in outcome.data
     assert not Path("s.db").exists()
+
+
+def test_a_word_among_numbers_makes_categories_and_says_so(cli):
+    Path("table.csv").write_text("depth\n4\n8\nNone\n")
+    assert "'None' is a word" in cli("new s.db table.csv --features depth --maximize").err
 
 
 def test_new_never_replaces_a_study(cli, plate):

@@ -134,6 +134,17 @@ def test_rows_without_tickets_count_once_too(cli, study):
         assert cli.json("tell s.db copy.csv --source tuesday")["pulls"] == 4
 
 
+def test_two_files_cannot_share_a_source_since_an_equal_result_would_be_lost(cli, study):
+    for name in ("a.csv", "b.csv"):
+        cli.write(name, [{"id": "NA", "value": 1}])
+    cli.refuses("tell s.db a.csv b.csv --source tuesday", "one at a time")
+
+
+def test_a_list_of_ids_needs_no_header(cli, study):
+    Path("stock.txt").write_text("SEPT2\n007\n")
+    assert {row["id"] for row in cli.json("ask s.db 5 --among stock.txt")["plate"]} == {"SEPT2", "007"}
+
+
 def test_without_a_ticket_an_id_mangled_into_another_is_refused(cli, study):
     cli.write("stock.csv", [{"id": "1.10"}])
     assert [row["id"] for row in cli.json("ask s.db 5 --among stock.csv")["plate"]] == ["1.10"]

@@ -97,6 +97,7 @@ def test_unweighted_edge_lists(read, text, options, edges):
         ("source,target\n", {}, "no edges"),
         ("from,to\n1,2\n#N/A,3\n", {}, "row 3: '#N/A' is a spreadsheet's error"),
         ("1,2.0\n2,3.0\n", {}, "write both alike"),
+        ("target,weight\nbo,0.5\ndi,2\n", {}, "weights where each edge's second end"),
         ("1\n2\n", {}, "one column"),
         ("1,2\n", {"ids": ["1", "2"]}, "str or int"),
     ],
@@ -136,7 +137,7 @@ def test_edge_lists_in_parquet_and_xlsx(tmp_path):
     frame = pd.DataFrame(
         [(*pair, weight) for pair, weight in WEIGHTED.items()], columns=["from", "to", "weight"]
     )
-    frame.to_parquet(tmp_path / "edges.parquet")
+    frame.to_parquet(tmp_path / "edges.parquet", index=True)
     frame.to_excel(tmp_path / "edges.xlsx")
     assert edges_of(Graph.read(tmp_path / "edges.parquet")) == WEIGHTED
     assert edges_of(Graph.read(tmp_path / "edges.xlsx")) == WEIGHTED

@@ -37,6 +37,7 @@ def assert_clean(rows):
         CLEAN,
         EUROPEAN,
         EUROPEAN.replace(";", "\t"),
+        EUROPEAN.replace("-", "−"),
         "\ufeff" + CLEAN,
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),

@@ -78,8 +78,8 @@ def history(
       bestarm history shop.db march.csv --value mean --counts visits --complete
     """
     from bestarm.cli.campaign import opened
-    from bestarm.cli.intake import import_history
     from bestarm.cli.naming import open_for
+    from bestarm.cli.past_results import import_history
 
     with opened(study) as campaign, campaign.study.transaction():
         table = open_for(campaign, file, files.dialect(), value)

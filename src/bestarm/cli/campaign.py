@@ -37,7 +37,7 @@ class Campaign:
 
     def candidates(self, positions: Ints) -> dict[str, list[str]]:
         own = self._file.candidates(positions) if self.own_columns else {}
-        ids = list(map(str, self.study.graph.names.at(positions).tolist()))
+        ids = list(map(str, self.ids(positions).tolist()))
         return {name: ids if name == self.id_column else own[name] for name in self.columns}
 
     def records(self, positions: Ints) -> list[dict[str, str]]:
@@ -51,9 +51,9 @@ class Campaign:
         """The number of a ticket of this study. An error's text follows the ticket's in a sentence."""
         parts = _TICKET.fullmatch(label.lower())
         if parts is None:
-            raise ValueError(f"is not a ticket. Those of {self.path} look like {self.label(0)}")
+            raise ValueError(f"is not a ticket. Those of {self.path} look like {self.label(0)}.")
         if parts[1] not in (None, self.stamp):
-            raise ValueError(f"is a ticket of another study. Those of {self.path} start with {self.stamp}")
+            raise ValueError(f"is a ticket of another study. Those of {self.path} start with {self.stamp}.")
         if int(parts[2]) >= self._n_tickets:
             raise ValueError(f"was never issued by {self.path}. Is the study an older copy?")
         return int(parts[2])

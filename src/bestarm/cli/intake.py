@@ -1,20 +1,21 @@
-"""Brings files of results into a study. Callers hold a transaction, so a bad file imports nothing."""
+"""Brings plates into a study. Callers hold a transaction, so a bad file imports nothing."""
 
-import hashlib
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
-import pyarrow.compute as pc
 
 from bestarm.cli.campaign import Campaign
 from bestarm.cli.mangling import may_become
 from bestarm.cli.naming import arms_of, tickets_of
 from bestarm.errors import InputError
-from bestarm.runtime.arrays import Floats, Ints
+from bestarm.runtime.arrays import Bools, Floats, Ints
 from bestarm.tables import Rows, Table
 from bestarm.tables import cells as arrays
-from bestarm.tables.numbers import is_number
+from bestarm.tables.numbers import as_number
+
+OWN_NAME = "If these are new measurements, give them a name of their own with --source"
 
 
 @dataclass
@@ -27,31 +28,34 @@ class Intake:
     recovered_ids: dict[str, str] = field(default_factory=dict)
 
 
-def _values(campaign: Campaign, rows: Rows, column: int) -> Floats:
-    values = rows.numbers(column)
+def values_in_range(campaign: Campaign, rows: Rows, column: int, advice: str = "") -> Floats:
+    values = rows.numbers(column, advice)
     low, high = campaign.study.settings.limits
-    if (outside := (values < low) | (values > high)).any():
-        raise rows.fault(
-            int(outside.argmax()), column, f"is outside the range of values, {low:g} to {high:g}"
-        )
+    rows.refuse(
+        (values < low) | (values > high), column, f"is outside the range of values, {low:g} to {high:g}"
+    )
     return values
+
+
+def is_held(campaign: Campaign, positions: Ints, values: Floats) -> Bools:
+    """Whether each arm already has that value among its results."""
+    tickets = campaign.study.tickets()
+    valued = ~np.isnan(tickets.value)
+    # Complex numbers serve as pairs.
+    return np.isin(positions + 1j * values, tickets.position[valued] + 1j * tickets.value[valued])
 
 
 def import_plate(campaign: Campaign, table: Table, value: str, source: str | None, intake: Intake) -> None:
     study, column, rows = campaign.study, table.column(value), table.read()
     if not len(rows):
         raise InputError(f"{table.path} has a header but no rows.")
-    before = study.status()
+    pulls_before = study.status().pulls
     has_ticket = np.zeros(len(rows), bool) if table.find("ticket") is None else rows.filled("ticket")
-    is_failed = arrays.matching(pc.utf8_lower(rows.cells(column)), "^fail(ed)?$")
-    if (is_failed & ~has_ticket).any():
-        raise rows.fault(int((is_failed & ~has_ticket).argmax()), column, "needs a ticket")
+    is_failed = arrays.matching(rows.cells(column), "(?i)^fail(ed)?$")
+    rows.refuse(is_failed & ~has_ticket, column, "needs a ticket")
     values = np.full(len(rows), np.nan)
-    try:
-        values[~is_failed] = _values(campaign, rows.where(~is_failed), column)
-    except InputError as error:
-        hint = ' Leave a cell blank if it is not measured yet, or write "failed".'
-        raise InputError(f"{error}{hint * str(error).endswith(' number.')}") from None
+    advice = 'Leave a cell blank if it is not measured yet, or write "failed"'
+    values[~is_failed] = values_in_range(campaign, rows.where(~is_failed), column, advice)
     measured = ~np.isnan(values)
     if has_ticket.any():
         ticketed = rows.where(has_ticket)
@@ -64,7 +68,7 @@ def import_plate(campaign: Campaign, table: Table, value: str, source: str | Non
         n_tickets = study.n_tickets
         _tell_arms(campaign, rows.where(by_id), column, values[by_id], source)
         intake.own_picks += study.n_tickets - n_tickets
-    told = study.status().pulls - before.pulls
+    told = study.status().pulls - pulls_before
     intake.told += told
     intake.already_known += int(measured.sum()) - told
     intake.failed += int(is_failed.sum())
@@ -88,13 +92,6 @@ def _tell_tickets(campaign: Campaign, rows: Rows, column: int, tickets: Ints, va
         campaign.study.tell(tickets=tickets[measured], values=values[measured])
 
 
-def _held(campaign: Campaign) -> set[tuple[int, float]]:
-    """The position and value of every result in the study."""
-    table = campaign.study.tickets()
-    valued = ~np.isnan(table.value)
-    return set(zip(table.position[valued].tolist(), table.value[valued].tolist(), strict=True))
-
-
 def _tell_arms(campaign: Campaign, rows: Rows, column: int, values: Floats, source: str | None) -> None:
     """With no tickets to go by, the study remembers which rows of which file it has."""
     study, name = campaign.study, source or rows.table.path.name
@@ -102,93 +99,45 @@ def _tell_arms(campaign: Campaign, rows: Rows, column: int, values: Floats, sour
     _check_not_mangled(campaign, rows, positions)
     pairs = list(zip(positions.tolist(), values.tolist(), strict=True))
     earlier = Counter((position, value) for position, value in study.note(f"rows of {name}", []))
-    unmatched = earlier - Counter(pairs)
-    changed = {position for position, _ in unmatched}
-    if unmatched and source is None and not changed.intersection(positions.tolist()):
+    gone = earlier - Counter(pairs)
+    has_changed = np.isin(positions, [position for position, _ in gone])
+    if gone and source is None and not has_changed.any():
         earlier = Counter()  # Another file under the same name.
-    held = _held(campaign)
-    remedy = "If these are new measurements, give them a name of their own with --source"
-    new, left = [], earlier.copy()
+    is_new = _beyond(earlier, pairs)
+    problem = f"is not what this arm had when {name!r} was last imported. {OWN_NAME}"
+    rows.refuse(is_new & has_changed, column, problem)
+    if source is None:
+        problem = f"has no ticket, and is a result that this arm already has. {OWN_NAME}"
+        rows.refuse(is_new & is_held(campaign, positions, values), column, problem)
+    if is_new.any():
+        study.tell(campaign.ids(positions[is_new]), values[is_new])
+        study.set_note(f"rows of {name}", [*earlier.elements(), *compress(pairs, is_new)])
+
+
+def _beyond(earlier: Counter[tuple[int, float]], pairs: list[tuple[int, float]]) -> Bools:
+    """Which pairs are left after each has been passed over as often as it came earlier."""
+    seen: Counter[tuple[int, float]] = Counter()
+    is_new = np.empty(len(pairs), bool)
     for index, pair in enumerate(pairs):
-        left[pair] -= 1
-        if left[pair] >= 0:
-            continue
-        if pair[0] in changed:
-            raise rows.fault(
-                index, column, f"is not what this arm had when {name} was last imported. {remedy}"
-            )
-        if source is None and pair in held:
-            raise rows.fault(
-                index, column, f"has no ticket, and is a result that this arm already has. {remedy}"
-            )
-        new.append(index)
-    if new:
-        study.tell(campaign.ids(positions[new]), values[new])
-        study.set_note(f"rows of {name}", [*earlier.elements(), *(pairs[index] for index in new)])
+        seen[pair] += 1
+        is_new[index] = seen[pair] > earlier[pair]
+    return is_new
 
 
 def _check_not_mangled(campaign: Campaign, rows: Rows, positions: Ints) -> None:
     """A spreadsheet can turn one id into another, as 1.10 into 1.1."""
     column = rows.table.find(campaign.heading(campaign.id_column))
-    pending = set(map(str, campaign.study.pending.arms.tolist()))
     if column is None or campaign.is_numbered:
         return
-    by_number: dict[float, list[str]] = {}
-    for name in sorted(filter(is_number, pending)):
-        by_number.setdefault(float(name.replace(",", ".")), []).append(name)
     texts = list(map(str, campaign.ids(positions).tolist()))
-    present = set(texts)
-    for index, text in enumerate(texts):
-        for name in by_number.get(float(text.replace(",", ".")), []) if is_number(text) else []:
-            if name not in present and may_become(name, text):
+    absent: dict[float | None, list[str]] = {}
+    for name in sorted(set(map(str, campaign.study.pending.arms.tolist())).difference(texts)):
+        if (number := as_number(name)) is not None:
+            absent.setdefault(number, []).append(name)
+    for index, text in enumerate(texts if absent else ()):
+        for name in absent.get(as_number(text), ()):
+            if may_become(name, text):
                 problem = (
                     f"may be a spreadsheet's version of {name!r}, which is pending. Keep the plate's tickets"
                 )
                 raise rows.fault(index, column, problem)
-
-
-def import_history(
-    campaign: Campaign, table: Table, value: str, count: str | None, complete: bool, source: str | None
-) -> int:
-    """The number of results added, which is 0 for a file that the study has."""
-    study, column, rows = campaign.study, table.column(value), table.read()
-    rows = rows.where(rows.filled(column))
-    if (state := table.find("state")) is not None and table.find("ticket") is not None:
-        rows = rows.where(~arrays.matching(rows.cells(state), "^(retracted|cancelled)$"))
-        if complete and (hints := arrays.matching(rows.cells(state), "^hint$")).any():
-            raise rows.fault(
-                int(hints.argmax()), state, "was not part of a complete history. Leave such rows out"
-            )
-    if not len(rows):
-        raise InputError(f"{table.path} has no values in the column {value!r}.")
-    values = _values(campaign, rows, column)
-    counts: Floats = np.ones(len(rows))
-    count_column = table.find("count") if count is None else table.column(count)
-    if count_column is not None and (count is not None or table.find("ticket") is not None):
-        rows.require(count_column)
-        counts = rows.numbers(count_column)
-        if (wrong := (counts < 1) | (counts % 1 != 0)).any():
-            raise rows.fault(int(wrong.argmax()), count_column, "is not a whole number of at least 1")
-    positions = arms_of(campaign, rows, [column])
-    content = np.column_stack([positions, values, counts])
-    digest = hashlib.sha256(content[np.lexsort(content.T)].tobytes()).hexdigest()
-    name, seen = source or table.path.name, study.note("history", {})
-    if seen.get(name) == digest or (source is None and digest in seen.values()):
-        return 0
-    if name in seen:
-        raise InputError(
-            f"Other results were already added under the name {name}. "
-            "Keep only the new rows, and give them a name of their own with --source."
-        )
-    held = _held(campaign) if source is None else set()
-    for index, pair in enumerate(zip(positions.tolist(), values.tolist(), strict=True)):
-        if pair in held:
-            problem = (
-                "is a result that this arm already has. Keep only the new rows or, if these are new "
-                "measurements, give them a name of their own with --source"
-            )
-            raise rows.fault(index, column, problem)
-    n_tickets = study.n_tickets
-    study.add_history(campaign.ids(positions), values, counts, name, complete)
-    study.set_note("history", seen | {name: digest})
-    return study.n_tickets - n_tickets

@@ -1,10 +1,13 @@
 """One graph over the rows of a table, from some of its columns or from a graph's file."""
 
 import re
+import signal
 import warnings
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +16,19 @@ import pyarrow.compute as pc
 from bestarm.cli.options import EdgeOptions, Join
 from bestarm.cli.output import counted, listed
 from bestarm.cli.wording import QUOTED
-from bestarm.errors import InputError
+from bestarm.errors import BestarmWarning, InputError
 from bestarm.graph import Graph
 from bestarm.graph.ids import Ids
+from bestarm.runtime.parallel import n_cores
 from bestarm.tables import Dialect, Rows, Table
 from bestarm.tables import cells as arrays
 from bestarm.tables.numbers import NUMBER
-from bestarm.tables.source import SPREADSHEET_ERROR
 
-_MEANT_AS_NUMBER = rf"^{NUMBER}$|^-?[0-9]{{1,3}}([.,\pZ][0-9]{{3}})+([.,][0-9]+)?$|{SPREADSHEET_ERROR}"
+# With fewer molecules, starting processes takes longer than it saves.
+_MOST_MOLECULES_ON_THREADS = 20_000
+_MEANT_AS_NUMBER = rf"^−?{NUMBER}$|^-?[0-9]{{1,3}}([.,\pZ][0-9]{{3}})+([.,][0-9]+)?$"
+_WORD = r"^\pL[\pL _-]*$"
+_MISSING = r"(?i)^(na|nan|nd|null|inf|infinity|missing|unknown)$"
 
 
 def read_graph(path: Path, edges: EdgeOptions, dialect: Dialect) -> Graph:
@@ -34,8 +41,9 @@ def read_graph(path: Path, edges: EdgeOptions, dialect: Dialect) -> Graph:
 def named_columns(table: Table, names: str) -> list[int]:
     """Names between commas. Those that together make one column's name, as "mass, kg" does, are that one."""
     parts, columns = names.split(","), []
+    longest = 1 + max(name.count(",") for name in table.names)
     while parts:
-        runs = range(min(len(parts), 1 + max(name.count(",") for name in table.names)), 1, -1)
+        runs = range(min(len(parts), longest), 1, -1)
         length = next((run for run in runs if table.find(",".join(parts[:run])) is not None), 1)
         columns.append(table.column(",".join(parts[:length]).strip()))
         del parts[:length]
@@ -72,14 +80,35 @@ def _built(join: Join, rows: Rows, columns: Sequence[int], ids: Ids, neighbours:
     if join.option == "groups":
         return Graph.from_groups(texts if len(texts) > 1 else texts[0], ids=ids)
     if join.option == "smiles":
-        return Graph.from_smiles(texts[0], ids=ids, neighbours=neighbours)
+        return _of_molecules(texts[0], ids, neighbours)
     return Graph.from_sequences(texts[0], ids=ids)
 
 
+def _of_molecules(smiles: list[str], ids: Ids, neighbours: int | None) -> Graph:
+    if len(smiles) <= _MOST_MOLECULES_ON_THREADS or n_cores() == 1:
+        return Graph.from_smiles(smiles, ids=ids, neighbours=neighbours)
+    # RDKit holds the GIL, so only processes scale. They leave Ctrl-C to this one.
+    quiet = (signal.SIGINT, signal.SIG_IGN)
+    with ProcessPoolExecutor(n_cores(), get_context("spawn"), signal.signal, quiet) as pool:
+        return Graph.from_smiles(smiles, ids=ids, neighbours=neighbours, executor=pool)
+
+
 def _feature(rows: Rows, column: int) -> Any:
-    """Numbers if every cell is meant as one, read by the same rules as values. Otherwise categories."""
+    """Numbers, read by the same rules as values, or else categories."""
     cells = rows.cells(column)
-    return rows.numbers(column) if arrays.matching(cells, _MEANT_AS_NUMBER).all() else rows.text(column)
+    is_number = arrays.matching(cells, _MEANT_AS_NUMBER)
+    if is_number.all():
+        return rows.numbers(column)
+    if 2 * is_number.sum() > len(rows):
+        # Settings such as 4, 8 and None are categories. A slip such as n/a or 5 mg must not make them so.
+        is_setting = arrays.matching(cells, _WORD) & ~arrays.matching(cells, _MISSING)
+        problem = (
+            "is not a number, as most of the column is. Correct it or, for labels, start each with a letter"
+        )
+        rows.refuse(~is_number & ~is_setting, column, problem)
+        note = rows.fault(int(is_setting.argmax()), column, "is a word, so the column is read as categories")
+        warnings.warn(str(note), BestarmWarning, stacklevel=1)
+    return rows.text(column)
 
 
 @contextmanager

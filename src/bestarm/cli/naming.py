@@ -12,7 +12,7 @@ from bestarm.cli.output import listed
 from bestarm.errors import InputError
 from bestarm.runtime.arrays import Ints
 from bestarm.tables import Dialect, Rows, Table, open_table
-from bestarm.tables.numbers import is_number
+from bestarm.tables.numbers import as_number
 from bestarm.tables.writer import unescape
 
 # A likely match is looked for among this many ids, after those that were asked for.
@@ -69,7 +69,7 @@ def _by_id(campaign: Campaign, rows: Rows, column: int) -> Ints:
 
 
 def _comparable(text: str) -> str | float:
-    return float(text.replace(",", ".")) if is_number(text) else unescape(text)
+    return unescape(text) if (number := as_number(text)) is None else number
 
 
 def _by_columns(campaign: Campaign, rows: Rows, columns: dict[str, int], id_column: int | None) -> Ints:
@@ -101,11 +101,13 @@ def chosen_arms(campaign: Campaign, ids: Sequence[str] | None, file: Path | None
     for text, position in zip(ids or [], found, strict=True):
         if position < 0:
             raise InputError(f"{text!r} {unknown_id(campaign, text)}")
-    return (
-        found
-        if file is None
-        else np.append(found, arms_of(campaign, open_for(campaign, file, dialect).read()))
-    )
+    if file is None:
+        return found
+    table = open_for(campaign, file, dialect)
+    heading = campaign.heading(campaign.id_column)
+    if len(table.names) == 1 and table.find(heading) is None and campaign.find(table.names)[0] >= 0:
+        table = Table(file, table.source, [heading], 0, dialect)  # Just ids, with no header.
+    return np.append(found, arms_of(campaign, table.read()))
 
 
 def tickets_of(campaign: Campaign, rows: Rows) -> tuple[Ints, dict[str, str]]:

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from bestarm.cli.options import FileOptions, Force, Output, StudyFile, ValueColumn
 from bestarm.cli.output import Exit, Reply, counted, listed, warn
+from bestarm.errors import InputError
 
 if TYPE_CHECKING:
     from bestarm.cli.campaign import Campaign
@@ -103,6 +104,11 @@ def tell(
     from bestarm.cli.intake import Intake, import_plate
     from bestarm.cli.naming import open_for
 
+    if source is not None and len(set(plates)) > 1:
+        # Under one name, the second file would pass for a later version of the first.
+        raise InputError(
+            "--source names one file. Tell the files one at a time, each with a name of its own."
+        )
     intake = Intake()
     with opened(study) as campaign, campaign.study.transaction():
         for path in plates:

@@ -84,17 +84,15 @@ def _change(
             try:
                 numbers.append(campaign.ticket(label))
             except ValueError as error:
-                raise InputError(f"{label!r} {error}{'.' * (str(error)[-1] != '?')}") from None
+                raise InputError(f"{label!r} {error}") from None
         if plate is not None:
             rows = open_for(campaign, plate, files.dialect(), "ticket").read()
             rows = rows.where(rows.filled("ticket"))
             found, _ = tickets_of(campaign, rows)
             applies = np.isin(study.tickets(found).state, states)
             if "pending" in states and rows.table.find("value") is not None:
-                for index in np.flatnonzero(applies & rows.filled("value"))[:1]:
-                    raise rows.fault(
-                        index, "value", f"has not been imported. First run `bestarm tell {path} {plate}`"
-                    )
+                problem = f"has not been imported. First run `bestarm tell {path} {plate}`"
+                rows.refuse(applies & rows.filled("value"), "value", problem)
             numbers += found[applies].tolist()
         chosen = np.unique(np.array(numbers, np.int64))
         change(study, chosen)

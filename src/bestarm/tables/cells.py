@@ -48,5 +48,7 @@ def matching(cells: Cells, pattern: str) -> Bools:
 
 
 def starting(cells: Cells, marks: str) -> Bools:
-    found: Bools = np.logical_or.reduce([to_numpy(pc.starts_with(cells, mark)) for mark in marks])
+    found = np.zeros(len(cells), bool)
+    for mark in marks:
+        found |= to_numpy(pc.starts_with(cells, mark))
     return found

@@ -26,10 +26,14 @@ from bestarm.tables.source import (
     row_naming,
 )
 from bestarm.tables.text import TextFile
+from bestarm.tables.text_head import SPACES, Syntax
 from bestarm.tables.typed import Parquet, Workbook
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_SMILES_FILES = (".smi", ".smiles")
+# The most text that one Arrow array holds.
+MAX_COLUMN_BYTES = 2**31
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET_FILES = (".parquet", ".pq")
+SMILES_FILES = (".smi", ".smiles")
 
 
 class Table:
@@ -41,12 +45,19 @@ class Table:
         self.path, self.source, self.names, self.after = path, source, names, after
         self._decimal = dialect.decimal
         self._number_columns: dict[int, NumberColumn] = {}
+        self._alike: dict[str, list[int]] = {}
+        for column, name in enumerate(names):
+            self._alike.setdefault(plain(name), []).append(column)
+
+    @property
+    def first_rows(self) -> list[list[str]]:
+        """The cells of the few rows that were read on opening."""
+        return [cells for number, cells in self.source.head if number > self.after]
 
     def find(self, name: str) -> int | None:
         """The column of this name: the exact one, or else the one that differs in case or spacing."""
-        found = [column for column, own in enumerate(self.names) if own == name] or [
-            column for column, own in enumerate(self.names) if plain(own) == plain(name)
-        ]
+        alike = self._alike.get(plain(name), [])
+        found = [column for column in alike if self.names[column] == name] or alike
         if len(found) > 1:
             raise InputError(f"{self.path} has {len(found)} columns called {name!r}. Rename all but one.")
         return found[0] if found else None
@@ -65,7 +76,7 @@ class Table:
     def batches(self, columns: Sequence[str | int] | None = None) -> Iterator["Rows"]:
         """Stream some columns, by default all. Cells are trimmed, and rows with nothing in them left out."""
         chosen = self._chosen(columns)
-        if not self.source.head or self.source.head[-1][0] <= self.after:
+        if not self.first_rows:
             return
         for numbers, block in self.source.batches(self.after, len(self.names), chosen):
             trimmed = dict(zip(chosen, map(pc.utf8_trim_whitespace, block), strict=True))
@@ -75,10 +86,14 @@ class Table:
 
     def read(self, columns: Sequence[str | int] | None = None) -> "Rows":
         parts = list(self.batches(columns))
-        joined = {
-            column: pa.concat_arrays([arrays.from_text([]), *(part.cells(column) for part in parts)])
-            for column in self._chosen(columns)
-        }
+        joined = {}
+        for column in self._chosen(columns):
+            pieces = [part.cells(column) for part in parts]
+            if sum(piece.nbytes for piece in pieces) >= MAX_COLUMN_BYTES:
+                raise LimitError(
+                    f"The column {self.names[column]!r} of {self.path} is past the limit of 2 GiB."
+                )
+            joined[column] = pa.concat_arrays([arrays.from_text([]), *pieces])
         return Rows(self, np.concatenate([np.arange(0), *(part.row_numbers for part in parts)]), joined)
 
     def _chosen(self, columns: Sequence[str | int] | None) -> list[int]:
@@ -114,36 +129,37 @@ class Rows:
     def filled(self, column: str | int) -> Bools:
         return arrays.filled(self.cells(column))
 
-    def numbers(self, column: str | int) -> Floats:
-        """Finite numbers, and NaN where a cell is empty."""
+    def numbers(self, column: str | int, advice: str = "") -> Floats:
+        """Finite numbers, and NaN where a cell is empty. `advice` ends the error for any other cell."""
         parser = self.table.number_column(self.table.column(column))
-        return parser.parse(self.cells(column), lambda index, problem: self.fault(index, column, problem))
+        return parser.parse(
+            self.cells(column), lambda index, problem: self.fault(index, column, f"{problem}. {advice}")
+        )
 
     def require(self, column: str | int, remedy: str = "Fill it in or remove the row") -> None:
-        present = self.filled(column)
-        if not present.all():
-            raise self.fault(int(present.argmin()), column, f"is empty. {remedy}")
+        self.refuse(~self.filled(column), column, f"is empty. {remedy}")
+
+    def refuse(self, is_wrong: Bools, column: str | int, problem: str) -> None:
+        """Raise the fault of the first wrong row, if there is one."""
+        if is_wrong.any():
+            raise self.fault(int(is_wrong.argmax()), column, problem)
 
     def fault(self, index: int, column: str | int, problem: str) -> InputError:
         """An error that points to one cell."""
         position = self.table.column(column)
         name, text = self.table.names[position], self.cells(position)[int(index)].as_py()
         where = f"row {self.row_numbers[index]}, column {repr(name) if name else position + 1}"
-        return InputError(
-            f"{self.table.path}, {where}: "
-            f"{repr(text[:80]) if text else 'the cell'} {problem.rstrip('.')}{'.' * (problem[-1] != '?')}"
-        )
+        sentence = f"{repr(text[:80]) if text else 'the cell'} {problem.rstrip('. ')}"
+        return InputError(f"{self.table.path}, {where}: {sentence}{'' if sentence.endswith('?') else '.'}")
 
 
-def open_source(
-    path: Path, dialect: Dialect, expect: Sequence[str], *, comments: str = "", short_rows: bool = False
-) -> Source:
+def open_source(path: Path, dialect: Dialect, syntax: Syntax, expect: Sequence[str]) -> Source:
     kind = extension(path)
-    if kind in _WORKBOOKS:
+    if kind in WORKBOOKS:
         return Workbook(path, dialect.sheet, expect)
-    if kind in (".parquet", ".pq"):
+    if kind in PARQUET_FILES:
         return Parquet(path)
-    return TextFile(path, dialect, expect=expect, comments=comments, short_rows=short_rows)
+    return TextFile(path, dialect, syntax, expect)
 
 
 def first_full_row(head: Sequence[Row]) -> Row:
@@ -168,9 +184,9 @@ def open_table(
     The header is the row that holds the most names of `expect`, so any title above it is passed over.
     """
     file, dialect = existing_file(path), dialect or Dialect()
-    if extension(file) in _SMILES_FILES:
+    if extension(file) in SMILES_FILES:
         return _smiles_table(file, dialect)
-    source = open_source(file, dialect, expect, short_rows=short_rows)
+    source = open_source(file, dialect, Syntax(short_rows=short_rows), expect)
     if not source.head:
         raise InputError(f"{file} is empty.")
     if source.names is not None:
@@ -181,13 +197,13 @@ def open_table(
 
 def _smiles_table(file: Path, dialect: Dialect) -> Table:
     """Each line is a SMILES string and maybe a name. A header is optional, and may name more columns."""
-    spaced = Dialect(separator=" ", encoding=dialect.encoding)
-    source = TextFile(file, spaced, comments="#", short_rows=True, most_words=2)
+    spaced = Dialect(separator=SPACES, encoding=dialect.encoding)
+    source = TextFile(file, spaced, Syntax("#", short_rows=True, most_words=2))
     if not source.head:
         raise InputError(f"{file} is empty.")
     if header := row_naming(source.head, ["smiles"]):
         if len(" ".join(header[1]).split()) > 2:
-            source = TextFile(file, dialect, expect=["smiles"], comments="#", short_rows=True)
+            source = TextFile(file, dialect, Syntax("#", short_rows=True), ["smiles"])
             header = row_naming(source.head, ["smiles"]) or header
         return Table(file, source, header[1], header[0], dialect)
     is_named = any(len(cells) > 1 for _, cells in source.head)

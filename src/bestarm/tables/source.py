@@ -6,6 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
 
 from bestarm.errors import InputError
 from bestarm.runtime.arrays import Ints
@@ -16,7 +19,7 @@ MAX_COLUMNS = 2**14
 HEAD_ROWS = 200
 BATCH_ROWS = 2**16
 SPREADSHEET_ERROR = r"^#(N/A|NAME\?|[A-Z/0]+!)$"
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 # A row's number as an editor or a spreadsheet shows it, and its cells.
 Row = tuple[int, list[str]]
@@ -50,6 +53,9 @@ class Source(ABC):
     # Column names that the format keeps apart from the rows.
     names: list[str] | None = None
     separator: str | None = None
+    # The comments among the first lines, and any comment seen so far that might be a row of data.
+    remarks: Sequence[str] = ()
+    doubtful_comment: str | None = None
 
     @abstractmethod
     def batches(self, after: int, width: int, columns: Sequence[int]) -> Iterator[Batch]:
@@ -79,4 +85,8 @@ def existing_file(path: str | PathLike[str]) -> Path:
 
 def extension(path: Path) -> str:
     """The format's extension in lower case: ".csv" for "A.CSV.gz"."""
-    return (path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path).suffix.lower()
+    return (path.with_suffix("") if path.suffix.lower() in _COMPRESSIONS else path).suffix.lower()
+
+
+def open_bytes(path: Path) -> Any:
+    return pa.input_stream(path, compression=_COMPRESSIONS.get(path.suffix.lower()))

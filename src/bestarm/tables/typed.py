@@ -53,12 +53,14 @@ class Workbook(Source):
                     for name in ([sheet] if sheet else shown)
                 }
         except (CalamineError, zipfile.BadZipFile, OSError) as error:
-            raise InputError(f"{path} cannot be read as a workbook: {error}.") from error
+            raise InputError(f"{path} cannot be read as a workbook: {str(error)!r}.") from error
         heads = {name: list(islice(_rows(cells), HEAD_ROWS)) for name, cells in sheets.items()}
         used = [name for name, head in heads.items() if head]
         fitting = [name for name in used if row_naming(heads[name], expect)] or used
         if len(fitting) > 1:
-            raise InputError(f"{path} has a table on each of the sheets {fitting}. Name one as the sheet.")
+            raise InputError(
+                f"{path} has a table on each of the sheets {fitting}. Pass sheet={fitting[0]!r}, for example."
+            )
         self.head = heads[fitting[0]] if fitting else []
         self._sheet = sheets[fitting[0]] if fitting else None
 
@@ -89,7 +91,7 @@ class Parquet(Source):
             with ParquetFile(self.path) as file:
                 yield from file.iter_batches(size, columns=names)
         except (pa.ArrowException, OSError) as error:
-            raise InputError(f"{self.path} cannot be read as Parquet: {error}") from error
+            raise InputError(f"{self.path} cannot be read as Parquet: {str(error)!r}.") from error
 
     def _text(self, column: Any) -> Cells:
         if pa.types.is_floating(column.type):

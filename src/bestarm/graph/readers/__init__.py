@@ -10,6 +10,7 @@ from bestarm.graph.readers import documents
 from bestarm.graph.readers.edge_list import read_edge_list
 from bestarm.graph.readers.layout import find_layout, names_no_ends
 from bestarm.graph.structure import Structure
+from bestarm.tables.reader import PARQUET_FILES, SMILES_FILES, WORKBOOKS
 from bestarm.tables.source import Dialect, existing_file, extension
 
 
@@ -41,13 +42,16 @@ def read(
     if kind in (".pkl", ".pickle", ".gpickle"):
         raise InputError(f"{file} is a pickle, which can run code when loaded. Save the graph as GraphML.")
     dialect = Dialect(separator=separator, decimal=decimal, encoding=encoding, sheet=sheet)
-    layout = find_layout(file, dialect, (source, target), weight, header, comments is not False)
+    if (source is None) != (target is None):
+        raise InputError("Give both source= and target=, or neither.")
+    ends = None if source is None or target is None else (source, target)
+    layout = find_layout(file, dialect, ends, weight, header, comments is not False)
     return read_edge_list(layout, ids, comments)
 
 
 def is_table_without_edges(path: Path, dialect: Dialect) -> bool:
     """Whether a file seems to list candidates, though `read` might make edges of its first two columns."""
     kind = extension(existing_file(path))
-    if kind in (".smi", ".smiles"):
+    if kind in SMILES_FILES:
         return True
-    return kind in (".csv", ".tsv", ".txt", ".xlsx", ".parquet") and names_no_ends(path, dialect)
+    return kind in (".csv", ".tsv", ".txt", *WORKBOOKS, *PARQUET_FILES) and names_no_ends(path, dialect)

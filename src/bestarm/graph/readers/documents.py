@@ -15,8 +15,7 @@ from bestarm.graph.ids import Ids
 from bestarm.graph.readers.numbering import integer_ids
 from bestarm.graph.structure import Structure
 from bestarm.runtime.optional import require
-from bestarm.tables.source import extension
-from bestarm.tables.text import open_bytes
+from bestarm.tables.source import extension, open_bytes
 
 # NetworkX holds a document and its graph in memory, at some twenty times the size of the text.
 MAX_DOCUMENT_BYTES = 2**28
@@ -31,7 +30,7 @@ def _reading(path: Path, format_name: str) -> Iterator[None]:
     except InputError as error:
         raise type(error)(f"{path}: {error}") from error
     except Exception as error:  # These parsers let through whatever a malformed file makes them hit.
-        raise InputError(f"{path} cannot be read as {format_name}: {str(error).rstrip('.')}.") from error
+        raise InputError(f"{path} cannot be read as {format_name}: {str(error)!r}.") from error
 
 
 def _from_matrix(matrix: Any, first_id: int, id_type: type, weight: object) -> tuple[Structure, Ids]:

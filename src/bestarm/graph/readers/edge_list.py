@@ -13,7 +13,7 @@ from bestarm.errors import InputError
 from bestarm.graph.edges import EdgeStructure, undirected
 from bestarm.graph.ids import Ids
 from bestarm.graph.readers import numbering
-from bestarm.graph.readers.layout import Layout
+from bestarm.graph.readers.layout import COMMENT_MARKS, Layout
 from bestarm.graph.structure import Structure
 from bestarm.runtime.arrays import Floats, Ints
 from bestarm.tables import Rows
@@ -120,11 +120,8 @@ def _weights(rows: Rows, column: int, key: str | None) -> Floats:
         rows = replace(rows, columns={column: pc.replace_substring_regex(found, "^$", "1")})
     rows.require(column, "Give every edge a weight, or pass weight=False")
     weights = rows.numbers(column)
-    if weights.min() < 0:
-        problem = (
-            "is a negative weight. Weights are similarities, at least 0. To ignore them, pass weight=False"
-        )
-        raise rows.fault(int((weights < 0).argmax()), column, problem)
+    problem = "is a negative weight. Weights are similarities, at least 0. To ignore them, pass weight=False"
+    rows.refuse(weights < 0, column, problem)
     return weights
 
 
@@ -139,13 +136,7 @@ def _checking_guesses(
     first_row = table.source.head[0][1][:2]
     names = [table.names[layout.source], table.names[layout.target]] if layout.has_header else first_row
     if comments is None and isinstance(table.source, TextFile):
-        marked = arrays.kept(distinct, arrays.starting(distinct, "#%"))
-        doubtful = marked[0].as_py() if len(marked) else table.source.doubtful_comment
-        if doubtful and not (layout.has_header and doubtful.lstrip("#%").startswith(table.names[0])):
-            raise InputError(
-                f"{table.path}: {doubtful[:60]!r} could be a comment or an id. Pass comments=False if ids "
-                "start with # or %, and comments=True if they do not."
-            )
+        _check_comments(layout, distinct)
     one, other = pc.index_in(arrays.from_text(names), value_set=distinct).to_pylist()
     n_edges = n_touching = 0
     for sources, targets, weights in blocks:
@@ -159,4 +150,15 @@ def _checking_guesses(
         raise InputError(
             f"{table.path}: the first row, {first_row}, could be a header or an edge. "
             'Call its columns "source" and "target", or pass header=True or header=False.'
+        )
+
+
+def _check_comments(layout: Layout, distinct: Any) -> None:
+    table = layout.table
+    marked = arrays.kept(distinct, arrays.starting(distinct, COMMENT_MARKS))
+    doubtful = marked[0].as_py() if len(marked) else table.source.doubtful_comment
+    if doubtful and not (layout.has_header and doubtful.lstrip(COMMENT_MARKS).startswith(table.names[0])):
+        raise InputError(
+            f"{table.path}: {doubtful[:60]!r} could be a comment or an id. Pass comments=False if ids "
+            "start with # or %, and comments=True if they do not."
         )
