@@ -10,8 +10,8 @@ from scipy.sparse import csgraph
 from scipy.stats import norm
 
 from bestarm import Graph, Study
-from bestarm.observations.tally import unbroken_prefix
-from bestarm.rules.layers import tree_shares
+from bestarm.observations.ledger import unbroken_prefix
+from bestarm.rules.levels import tree_shares
 from bestarm.rules.widths import gaussian_radius, unit_lower_bound
 
 quick = settings(max_examples=40, deadline=None, derandomize=True)
@@ -93,9 +93,11 @@ def test_shares_of_delta_add_up(seed):
     study = Study([graph, graph], "maximize", noise=1, smoothness=[1, None], max_step=[None, 1], top_k=2)
     layers = study._state.director.pooled.layers
     grouped, first = layers.groups >= 0, np.unique(layers.groups, return_index=True)[1]
-    lower = (np.exp(-layers.group_levels) * grouped).ravel()[first].sum()
-    lower += np.exp(-layers.arm_levels(layers.cells.holding(np.arange(graph.n_arms)))).sum()
-    upper = (np.exp(-layers.upper_levels[0]) * grouped).sum(axis=0) + np.exp(-layers.upper_levels[1])
+    lower = (np.exp(-layers.levels.joint_of_groups) * grouped).ravel()[first].sum()
+    lower += np.exp(-layers.levels.joint_of_slots(layers.cells.holding(np.arange(graph.n_arms)))).sum()
+    upper = (np.exp(-layers.levels.upper_of_groups) * grouped).sum(axis=0) + np.exp(
+        -layers.levels.upper_of_arms
+    )
     assert 0.02 < lower <= 0.025
     assert (2 * upper <= 0.025).all()
 
@@ -175,10 +177,14 @@ def test_proved_gap_matches_the_rule_applied_arm_by_arm(seed):
     cells = layers.cells.holding(np.arange(n))
     upper, lower = np.full(n, np.inf), np.full(n, -np.inf)
     for arm, cell in enumerate(cells):
-        pools = [(np.arange(n) == arm, layers.upper_levels[1][cell], layers.arm_levels(cells)[arm])]
+        pools = [
+            (np.arange(n) == arm, layers.levels.upper_of_arms[cell], layers.levels.joint_of_slots(cells)[arm])
+        ]
         for row in np.flatnonzero(layers.groups[:, cell] >= 0):
             inside = layers.groups[row, cells] == layers.groups[row, cell]
-            pools.append((inside, layers.upper_levels[0][row, cell], layers.group_levels[row, cell]))
+            pools.append(
+                (inside, layers.levels.upper_of_groups[row, cell], layers.levels.joint_of_groups[row, cell])
+            )
         for inside, upper_level, lower_level in pools:
             if (count := np.array([float(inside[arms].sum())]))[0]:
                 contrast = (np.arange(n) == arm) - np.bincount(arms, inside[arms], n) / count

@@ -1,12 +1,13 @@
 """What a study will cost with and without its graph, in plain words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bestarm.planning.cost import Predictor
 from bestarm.planning.scenario import Scenario
-from bestarm.rules.layers import Layers, miss_chance
+from bestarm.rules.layers import Layers
+from bestarm.rules.levels import draw_size
 from bestarm.settings import PULL_CAP, Settings
 
 # The graph helps if it leaves at most this share of the pulls.
@@ -87,9 +88,9 @@ def make_plan(layers: Layers, scenario: Scenario, settings: Settings, refuted: b
     elif pulls > PULL_CAP:
         advice.append(f"That is more than the {PULL_CAP:,} pulls that optimize makes without a budget.")
     if not helps and settings.top_fraction is None:
-        drawn = int(np.ceil(-np.log(miss_chance(settings)) / 0.01))
+        drawn = draw_size(replace(settings, top_fraction=0.01), layers.n_arms) if settings.top_k == 1 else 0
         options = ["max_step, if you can bound the change along one edge"] if name == "smoothness" else []
-        if drawn < layers.n_arms:
+        if drawn:
             options.append(f"top_fraction=0.01, which compares the answer with only {drawn:,} random arms")
         options += ["a larger tolerance", "or a budget, for a search that proves nothing"]
         advice.append(f"What can help: {'; '.join(options)}.")

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bestarm.planning.scenario import Scenario
+from bestarm.rules.assumption import Assumption
 from bestarm.rules.bounds import scaled
-from bestarm.rules.layers import Assumption, Layers
+from bestarm.rules.layers import Layers
 from bestarm.rules.widths import gaussian_radius
 from bestarm.runtime.arrays import Bools, Floats, Ints
 
@@ -70,7 +71,11 @@ class Predictor:
             unit_bias[(group < 0) | (total == 0)] = np.inf
             levels.append(
                 _Level(
-                    group, mean, unit_bias, layers.upper_levels[0][row, cell], layers.group_levels[row, cell]
+                    group,
+                    mean,
+                    unit_bias,
+                    layers.levels.upper_of_groups[row, cell],
+                    layers.levels.joint_of_groups[row, cell],
                 )
             )
         return levels
@@ -117,9 +122,9 @@ class Predictor:
         # Without assumptions single arms have all of δ, not half.
         saved = np.log(2) if layers.assumptions and not scales else 0.0
         drawn = round(scenario.size.sum()) if self._settings.top_fraction else 0
-        lower_level = layers.arm_levels(scenario.cell[leaders], drawn) - saved
+        lower_level = layers.levels.joint_of_slots(scenario.cell[leaders], drawn) - saved
         for_leaders = self._needed(scenario.mean[leaders] - threshold, lower_level, scenario.mean[leaders])
-        upper_level = layers.upper_levels[1][scenario.cell] - saved
+        upper_level = layers.levels.upper_of_arms[scenario.cell] - saved
         cost = self._needed(ceiling - scenario.mean, upper_level, scenario.mean) * scenario.size * rival
         pools = scenario.size * rival
         for (_, levels), scale in zip(self._stated, scales, strict=False):

@@ -14,7 +14,7 @@ from bestarm.settings import Settings, Stated
 _MOST_NAMED = 10
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Guarantee:
     """whole_group: the size of a group around the answer of which any member would do, or 0."""
 

@@ -8,9 +8,11 @@ import numpy as np
 
 from bestarm.graph.cover import Bias
 from bestarm.observations import Ledger, Status, Tally
-from bestarm.rules.layers import UNINTERRUPTED_SHARE, Assumption, Layers
+from bestarm.rules.assumption import Assumption
+from bestarm.rules.layers import Layers
+from bestarm.rules.levels import interruption_prices
 from bestarm.rules.widths import Noise, Sample
-from bestarm.runtime.arrays import Bools, Floats, Ints
+from bestarm.runtime.arrays import Floats, Ints
 
 # Pooled means round by far less than this share of their size.
 _MEAN_ROUNDING = 1e-13
@@ -119,21 +121,6 @@ def _pooled_sample(arms: Sample, pool: Ints, size: int, with_variance: bool) -> 
     return sample
 
 
-def interruption_prices(ledger: Ledger, pool_of_slot: Ints, size: int) -> Floats:
-    """What each pool adds to its levels for skipping interrupted tickets, however their values lay.
-
-    It is a union bound over every set of runs of tickets that could have been skipped.
-    """
-    tickets = ledger.log.having(Status.INTERRUPTED)
-    is_first = np.diff(tickets, prepend=-2) > 1
-    run = np.cumsum(is_first) - 1
-    # A start t and a length l weigh (t + 1)^-1.25 / 4.6 and l^-1.25 / 4.6, and each further run a half.
-    run_price = 1.25 * np.log((tickets[is_first] + 1.0) * np.bincount(run)) + np.log(2 * 4.6**2)
-    pools, runs = np.unique(np.stack([pool_of_slot[ledger.slots(tickets)], run]), axis=1)
-    prices = np.bincount(pools, run_price[runs], size)
-    return np.where(prices > 0, prices + np.log(UNINTERRUPTED_SHARE / (1 - UNINTERRUPTED_SHARE)), 0)
-
-
 def find_bounds(
     layers: Layers, ledger: Ledger, cell: Ints, claims: Sequence[Claim], tally_for: Callable[[Ints], Tally]
 ) -> Bounds:
@@ -145,7 +132,7 @@ def find_bounds(
 
     own_tally = tally_for(slots)
     own = arm_sample(own_tally)
-    own_levels = layers.arm_levels(slot_cell, len(log.draw))
+    own_levels = layers.levels.joint_of_slots(slot_cell, len(log.draw))
     own_price = interruption_prices(ledger, slots, n_slots) if priced else 0.0
 
     # Rows of dropped assumptions and cells without a group keep a count of 0, and so bound nothing.
@@ -173,9 +160,9 @@ def find_bounds(
 
     # Once arms are excluded by their results, the best arm left is no longer fixed in advance.
     if log.excluded_after_results:
-        upper_levels, own_upper_levels = layers.group_levels, own_levels
+        upper_levels, own_upper_levels = layers.levels.joint_of_groups, own_levels
     else:
-        upper_levels, own_upper_levels = layers.upper_levels[0], layers.upper_levels[1][slot_cell]
+        upper_levels, own_upper_levels = layers.levels.upper_of_groups, layers.levels.upper_of_arms[slot_cell]
 
     def intervals(sample: Sample, lower: Floats, upper: Floats, price: Floats | float) -> Intervals:
         return Intervals(
@@ -188,7 +175,7 @@ def find_bounds(
     return Bounds(
         cell,
         intervals(own, own_levels, own_upper_levels, own_price),
-        intervals(group, layers.group_levels, upper_levels, group_price),
+        intervals(group, layers.levels.joint_of_groups, upper_levels, group_price),
         bias,
         claims,
     )
@@ -203,39 +190,3 @@ def without_noise(bounds: Bounds, found: Bounds, ends: tuple[float, float]) -> B
         return replace(whole, lower=np.where(seen, lower, -np.inf), upper=np.where(seen, upper, np.inf))
 
     return replace(bounds, own=limit(bounds.own, found.own), group=limit(bounds.group, found.group))
-
-
-@dataclass(frozen=True)
-class Contest:
-    """How an answer stands against its rivals.
-
-    `gap` is by how much an arm outside the answer may still beat one inside it. `live` (units) marks the
-    rivals that may do so by more than the tolerance, and `unsafe` (k,) the members that they may beat.
-    """
-
-    answer: Ints
-    gap: float
-    live: Bools
-    unsafe: Bools
-
-
-def contest(bounds: Bounds, answer: Ints, rivals: Bools, tolerance: float) -> Contest:
-    """Apply the stopping rule to the slots `answer`: min(Uᵢ − Lₐ, d(i, a)) ≤ ζ for every rival i."""
-    live, unsafe = np.zeros(len(rivals), bool), np.zeros(len(answer), bool)
-    lower = bounds.lower[answer]
-    reach = rivals & (bounds.upper > lower.min())
-    reach[answer] = False
-    units, gap = np.flatnonzero(reach), 0.0
-    if not len(units):
-        return Contest(answer, gap, live, unsafe)
-    upper, rival_cells, cells = bounds.upper[units], bounds.cell[units], bounds.cell[answer]
-    for cell in set(cells.tolist()):
-        members = cells == cell
-        apart = bounds.distance(cell, rival_cells)
-        margin = np.minimum(upper - lower[members].min(), apart)
-        gap = max(gap, float(margin.max()))
-        beats = margin > tolerance
-        live[units[beats]] = True
-        if np.count_nonzero(beats):
-            unsafe[members] = upper[beats].max() - lower[members] > tolerance
-    return Contest(answer, gap, live, unsafe)

@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from bestarm.observations import Tally
+from bestarm.rules.assumption import Assumption
 from bestarm.rules.bounds import arm_sample, scaled
-from bestarm.rules.layers import Assumption
 from bestarm.rules.verdict import Check
 from bestarm.rules.widths import Noise
 from bestarm.runtime.arrays import Floats, Ints

@@ -1,7 +1,6 @@
-"""The groups of every stated assumption as one stack of layers, and the share of δ that each group gets."""
+"""The groups of every stated assumption as one stack of layers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,36 +10,10 @@ from bestarm.graph import Graph
 from bestarm.graph.cover import Cells, Cover, no_groups
 from bestarm.graph.graph import METRICS
 from bestarm.graph.labels import LabelStructure
-from bestarm.runtime.arrays import Array, Bools, Floats, Ints, offsets
+from bestarm.rules.assumption import Assumption
+from bestarm.rules.levels import Levels
+from bestarm.runtime.arrays import Bools, Ints, offsets
 from bestarm.settings import Settings, Stated
-
-# The rest of δ pays for skipping interrupted tickets.
-UNINTERRUPTED_SHARE = 0.99
-_LARGE_GROUP = 100
-
-
-@dataclass(frozen=True)
-class Assumption:
-    """A stated assumption with its groups, which fill `rows` of the stack.
-
-    `scale` multiplies the cover's bounds, and is None where the spread is to be estimated.
-    `own_cell` (C,) leads from the stack's cells to the cover's, and is None if they are the same.
-    `separate` says that no edge lies in two top groups' components, so they share one budget of smoothness.
-    """
-
-    stated: Stated
-    title: str
-    cover: Cover
-    scale: float | None
-    rows: slice
-    own_cell: Ints | None
-    separate: bool
-
-    def to_own(self, cells: Ints) -> Ints:
-        return cells if self.own_cell is None else self.own_cell[cells]
-
-    def to_stack(self, values: Array) -> Array:
-        return values if self.own_cell is None else values[..., self.own_cell]
 
 
 def check_graphs_fit(graphs: Sequence[Graph], settings: Settings) -> None:
@@ -72,38 +45,6 @@ def _common_cells(partitions: Sequence[Cells], n_arms: int) -> Cells:
     for cells in partitions:
         _, joint = np.unique(joint * len(cells) + cells.holding(arms), return_inverse=True)
     return Cells(offsets(np.bincount(joint)), np.argsort(joint, kind="stable"), joint)
-
-
-def tree_shares(cover: Cover) -> tuple[Floats, Floats]:
-    """Shares, summing to at most 1, for each cell's groups (D, C) and for each of its arms (C,).
-
-    They are split equally among the top groups and then down the tree, so a large group's share does not
-    shrink with the number of arms. Arms that lie beside groups, in none of them, get a part too.
-    """
-    depth, n_cells = cover.groups.shape
-    group_share, arm_share = np.zeros((depth, n_cells)), np.zeros(n_cells)
-    # Index 0 stands for the whole graph, and g + 1 for group g.
-    parent, inside, size = np.zeros(n_cells, np.int64), np.ones(n_cells, bool), cover.n_groups + 1
-    share = np.zeros(size)
-    share[0] = 1.0
-    kept = share.copy()
-    for level, groups in enumerate(cover.groups + 1):
-        grouped, loose = groups > 0, inside & (groups == 0)
-        parent_of = np.full(size, -1)
-        parent_of[groups[grouped]] = parent[grouped]
-        children = np.bincount(parent_of[parent_of >= 0], minlength=size)
-        loose_arms = np.bincount(parent[loose], cover.cells.size[loose], size)
-        loose_parts = np.minimum(loose_arms, children)
-        passed = np.where(children > 0, share * (0.5 if level else 1.0), 0)
-        part = passed / np.maximum(children + loose_parts, 1)
-        kept -= passed
-        arm_share[loose] = (part * loose_parts / np.maximum(loose_arms, 1))[parent[loose]]
-        share[groups[grouped]] = kept[groups[grouped]] = part[parent[grouped]]
-        parent, inside = groups, grouped
-    group_share[:] = np.where(cover.groups >= 0, kept[cover.groups + 1], 0)
-    if not cover.n_groups:
-        arm_share[:] = 1 / cover.cells.start[-1]
-    return group_share, arm_share
 
 
 class Layers:
@@ -141,18 +82,7 @@ class Layers:
             self.n_groups += cover.n_groups
             self.assumptions.append(assumption)
         self.pooled &= self.groups >= 0
-        self.side_share = self._side_share(sum(cover.failure for cover, _ in covers))
-
-    def _side_share(self, index_failure: float) -> float:
-        """The part of δ for the upper bounds, and the same again for the lower."""
-        delta = self.settings.delta - (
-            miss_chance(self.settings) if draw_size(self.settings, self.n_arms) else 0
-        )
-        if delta <= 2 * index_failure:
-            raise InputError(
-                f"confidence is too near 1: the graph's index fails with chance {index_failure:g}."
-            )
-        return (delta - index_failure) * UNINTERRUPTED_SHARE / 2
+        self.levels = Levels(settings, self.assumptions, self.groups, self.cells)
 
     @cached_property
     def has_subgroup(self) -> Bools:
@@ -168,54 +98,3 @@ class Layers:
         cored = np.zeros(self.n_groups + 1, bool)
         cored[self.groups[~self.pooled & (self.groups >= 0)]] = True
         return cored
-
-    @cached_property
-    def upper_levels(self) -> tuple[Floats, Floats]:
-        """For groups (D, C) and arms (C,). They protect `top_k` arms fixed in advance: the best ones."""
-        depth = (self.groups >= 0).sum(axis=0)
-        sizes = np.bincount((self.groups + 1).ravel(), np.tile(self.cells.size, len(self.groups)), 1)
-        largest = (sizes[self.groups + 1] * (self.groups >= 0)).max(axis=0, initial=0)
-        # A group saves at most a factor of its size, so small ones leave more to the arm itself.
-        for_groups = np.clip(largest / (2 * _LARGE_GROUP), 0.2, 0.5)
-        level = np.log(self.settings.top_k / self.side_share)
-        for_each = np.broadcast_to(level - np.log(for_groups / np.maximum(depth, 1)), self.groups.shape)
-        return for_each, level - np.log1p(-for_groups * (depth > 0))
-
-    @cached_property
-    def _shares(self) -> tuple[Floats, Floats]:
-        groups, arms = np.zeros(self.groups.shape), np.zeros(len(self.cells))
-        for assumption in self.assumptions:
-            group_share, arm_share = tree_shares(assumption.cover)
-            groups[assumption.rows] = assumption.to_stack(group_share) / (2 * len(self.assumptions))
-            arms += assumption.to_stack(arm_share) / (2 * len(self.assumptions))
-        return groups, arms
-
-    @cached_property
-    def group_levels(self) -> Floats:
-        """(D, C). With `arm_levels`, they hold for all groups and arms at once."""
-        shares = self._shares[0]
-        levels: Floats = -np.log(self.side_share * np.where(shares > 0, shares, 1))
-        return levels
-
-    def arm_levels(self, cells: Ints, n_drawn: int = 0) -> Floats:
-        """For the arms of all slots, in order. The first `n_drawn` were drawn for `top_fraction`."""
-        share: Floats | float = 1 / self.n_arms
-        if n_drawn:
-            outside = np.maximum(np.arange(len(cells)) - n_drawn + 1.0, 0)
-            share = 0.5 / np.where(outside > 0, outside * (outside + 1), n_drawn)
-        half = 0.5 if self.assumptions else 1.0
-        levels: Floats = -np.log(self.side_share * (half * share + self._shares[1][cells]))
-        return levels
-
-
-def miss_chance(settings: Settings) -> float:
-    """The chance that the draw for `top_fraction` holds no arm of the best fraction."""
-    return settings.delta / 2
-
-
-def draw_size(settings: Settings, n_arms: int) -> int:
-    """How many arms `top_fraction` draws: 0 if it is not stated, or if that would be all of them."""
-    if settings.top_fraction is None:
-        return 0
-    size = np.ceil(-np.log(miss_chance(settings)) / settings.top_fraction)
-    return int(size) if size < n_arms else 0

@@ -6,8 +6,8 @@ import numpy as np
 
 from bestarm.graph import Graph
 from bestarm.observations import Log, Status
+from bestarm.observations.ledger import resolved_until
 from bestarm.observations.log import LOST, status_table
-from bestarm.observations.tally import resolved_until
 from bestarm.rules.grub import Grub
 from bestarm.rules.verdict import Check, Verdict
 from bestarm.runtime.arrays import Ints

@@ -8,14 +8,14 @@ import numpy as np
 
 from bestarm.errors import LimitError
 from bestarm.graph import Graph
-from bestarm.observations import Ledger
+from bestarm.observations import Ledger, Tally
 from bestarm.observations.log import LOST
-from bestarm.rules.bounds import Bounds, Claim, Contest, contest, find_bounds, stated_claim, without_noise
-from bestarm.rules.checks import NoiseTest, SpreadTest
-from bestarm.rules.layers import Assumption, Layers
-from bestarm.rules.spread import estimate_spreads, estimated_claim, spread_multiples, spread_report
+from bestarm.rules.bounds import Bounds, find_bounds, without_noise
+from bestarm.rules.contest import Contest, best_of, contest
+from bestarm.rules.layers import Layers
+from bestarm.rules.statements import Statements
 from bestarm.rules.verdict import Check, Verdict
-from bestarm.runtime.arrays import Bools, Floats, Ints, highest
+from bestarm.runtime.arrays import Bools, Ints
 from bestarm.settings import Settings
 
 MAX_LISTED = 20_000_000
@@ -35,20 +35,6 @@ class Standing:
     rivals: Bools
 
 
-def best_of(scores: Floats, arms: Ints, candidates: Ints, number: int, seed: int) -> Ints:
-    """The `number` best candidates, best first. Ties go by a seeded hash of the arm, never by row order."""
-
-    def hashed(places: Ints) -> Ints:
-        mixed = arms[candidates[places]].astype(np.uint64) + np.uint64(
-            (seed + 1) * 0x2545F4914F6CDD1D % 2**64
-        )
-        for _ in range(2):
-            mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
-        return mixed
-
-    return candidates[highest(scores[candidates], number, hashed)]
-
-
 class PooledRule:
     def __init__(self, graphs: Sequence[Graph], settings: Settings, ledger: Ledger) -> None:
         self._graphs, self.settings, self.ledger = graphs, settings, ledger
@@ -61,42 +47,19 @@ class PooledRule:
         return Layers(self._graphs, self.settings)
 
     @cached_property
-    def _stated_claims(self) -> list[dict[str, Claim]]:
-        """For all results and for the usable ones, since a claim remembers the counts that it last saw."""
-        stated = [each for each in self.layers.assumptions if each.scale is not None]
-        return [{each.title: stated_claim(each) for each in stated} for _ in range(2)]
+    def _statements(self) -> Statements:
+        return Statements(self._graphs, self.layers)
 
-    @cached_property
-    def _multiples(self) -> dict[str, Floats]:
-        return {each.title: spread_multiples(each) for each in self.layers.assumptions if each.scale is None}
-
-    def _claims(self, refuted: Mapping[str, Check], usable_only: bool) -> list[Claim]:
-        claims = [claim for title, claim in self._stated_claims[usable_only].items() if title not in refuted]
-        for each in self.layers.assumptions:
-            if each.scale is None:
-                spreads = estimate_spreads(
-                    each, self.ledger.told, self._slot_cells, self.settings.sigma or 0.0
-                )
-                claims.append(estimated_claim(each, self._multiples[each.title], spreads))
-        return claims
-
-    def _spread_test(self, assumption: Assumption) -> SpreadTest:
-        return SpreadTest(assumption, self.ledger.told, self._slot_cells, self.settings)
-
-    def _test_statements(self, refuted: Mapping[str, Check]) -> Mapping[str, Check]:
-        settings, found = self.settings, dict(refuted)
-        if not settings.check_assumptions or "noise" in refuted:
-            return refuted
-        if settings.noise is not None and (repeats := NoiseTest(self.ledger.told, settings)).refutes(
-            settings.noise
-        ):
-            return {**found, "noise": repeats.report()}
-        for each in self.layers.assumptions:
-            if each.scale is None or each.title in refuted:
-                continue
-            if (test := self._spread_test(each)).refutes(each.scale):
-                found[each.title] = test.report()
-        return found
+    def _bounds(
+        self,
+        unit_cells: Ints,
+        refuted: Mapping[str, Check],
+        tally_for: Callable[[Ints], Tally],
+        *,
+        usable_only: bool,
+    ) -> Bounds:
+        claims = self._statements.claims(self.ledger.told, self._slot_cells, refuted, usable_only)
+        return find_bounds(self.layers, self.ledger, unit_cells, claims, tally_for)
 
     def verdict(self, refuted: Mapping[str, Check]) -> Verdict:
         ledger, settings, cells = self.ledger, self.settings, self.layers.cells
@@ -104,33 +67,26 @@ class PooledRule:
         self._slot_cells = np.concatenate(
             [self._slot_cells, cells.holding(ledger.arms[len(self._slot_cells) :])]
         )
-        refuted = self._test_statements(refuted)
-        unit_cells = np.concatenate([self._slot_cells, np.arange(len(cells))])
+        refuted = self._statements.refuted(ledger.told, self._slot_cells, refuted)
         free, eligible, rivals = self._field()
-
-        bounds = find_bounds(
-            self.layers, ledger, unit_cells, self._claims(refuted, False), lambda _: ledger.told
-        )
+        unit_cells = np.concatenate([self._slot_cells, np.arange(len(cells))])
+        self._usable = bounds = self._bounds(unit_cells, refuted, lambda _: ledger.told, usable_only=False)
         race = best = self._race(bounds, eligible, rivals, _CAUTION)
         # The highest lower bound may finish a little sooner than the leader does.
-        if (
-            0 < race.gap - settings.tolerance < np.inf
-            and bounds.lower[race.answer].min() < bounds.lower.max()
-        ):
-            best = min(race, self._race(bounds, eligible, rivals, 1.0), key=lambda each: each.gap)
+        if settings.tolerance < race.gap < np.inf and bounds.lower[race.answer].min() < bounds.lower.max():
+            best = self._or_safest(race, bounds, eligible, rivals)
         pullable = eligible.copy()
         pullable[ledger.hopeless] = False
         self.standing = Standing(bounds, race, free, pullable, rivals)
-        settled, self._usable = best.gap <= settings.tolerance, bounds
+        settled = best.gap <= settings.tolerance
 
+        # So far every result has counted. A proof may use only those before their pools' unresolved tickets.
         tail = ledger.tail
         blocking = tail[ledger.is_unresolved[ledger.log.status[tail]]]
         if len(blocking) and settings.noise != 0:
-            self._usable = find_bounds(
-                self.layers, ledger, unit_cells, self._claims(refuted, True), ledger.usable
-            )
+            self._usable = self._bounds(unit_cells, refuted, ledger.usable, usable_only=True)
             hoped = self._contest(self._usable, best.answer, rivals)
-            best = min(hoped, self._race(self._usable, eligible, rivals, 1.0), key=lambda each: each.gap)
+            best = self._or_safest(hoped, self._usable, eligible, rivals)
             if settled and best.gap > settings.tolerance:
                 blocking = self._holding_up(blocking, hoped)
         proved = best.gap <= settings.tolerance
@@ -147,8 +103,12 @@ class PooledRule:
             blocking=blocking if settled and not proved else blocking[:0],
             stuck=stuck,
             refuted=refuted,
-            estimated=bool(self._multiples),
+            estimated=self._statements.are_estimated,
         )
+
+    def _or_safest(self, race: Contest, bounds: Bounds, eligible: Bools, rivals: Bools) -> Contest:
+        """The contest of the highest lower bounds instead, if its gap is smaller."""
+        return min(race, self._race(bounds, eligible, rivals, 1.0), key=lambda each: each.gap)
 
     def _field(self) -> tuple[Ints, Bools, Bools]:
         """The `free` arms by cell, the slots that may be the answer, and the units that it must beat."""
@@ -185,9 +145,8 @@ class PooledRule:
         return self._contest(bounds, answer, rivals)
 
     def _contest(self, bounds: Bounds, answer: Ints, rivals: Bools) -> Contest:
-        if len(answer) >= max(
-            1, min(self.settings.top_k, self.layers.n_arms - len(self.ledger.log.excluded))
-        ):
+        wanted = min(self.settings.top_k, self.layers.n_arms - len(self.ledger.log.excluded))
+        if len(answer) >= max(wanted, 1):
             return contest(bounds, answer, rivals, self.settings.tolerance)
         # Too few arms have results to make an answer.
         live = rivals.copy()
@@ -219,9 +178,7 @@ class PooledRule:
         """Whether the results make a proof, but lost values at their worst would always undo it."""
         standing, told = self.standing, self.ledger.told
         bounds, found = standing.bounds, replace(told, lost=np.zeros_like(told.lost))
-        hopeful = find_bounds(
-            self.layers, self.ledger, bounds.cell, self._claims(refuted, True), lambda _: found
-        )
+        hopeful = self._bounds(bounds.cell, refuted, lambda _: found, usable_only=True)
         race = self._contest(hopeful, standing.race.answer, standing.rivals)
         if race.gap > self.settings.tolerance:
             return False
@@ -251,37 +208,22 @@ class PooledRule:
     def interchangeable(self, answer: Ints) -> Ints:
         """The cells of the largest group around a proved answer of which any member would do."""
         bounds, layers, tolerance = self._usable, self.layers, self.settings.tolerance
-        if len(answer) == 1 and not len(self.ledger.log.excluded) and not self._multiples:
-            cell = int(layers.cells.holding(answer)[0])
-            lower = (bounds.group.lower - bounds.bias).max(axis=0, initial=-np.inf)
-            for each in (claim.assumption for claim in bounds.claims):
-                for groups, radius in zip(
-                    layers.groups[each.rows], each.to_stack(each.cover.radius), strict=True
-                ):
-                    inside = groups == groups[cell]
-                    if groups[cell] >= 0 and 2 * float(radius[inside].max()) * (each.scale or 0) <= tolerance:
-                        rivals = self.standing.rivals & ~inside[bounds.cell]
-                        if bounds.upper[rivals].max(initial=-np.inf) - lower[inside].min() <= tolerance:
-                            return np.flatnonzero(inside)
+        if len(answer) != 1 or len(self.ledger.log.excluded) or self._statements.are_estimated:
+            return np.empty(0, np.int64)
+        cell = int(layers.cells.holding(answer)[0])
+        lower = (bounds.group.lower - bounds.bias).max(axis=0, initial=-np.inf)
+        for each in (claim.assumption for claim in bounds.claims):
+            for groups, radius in zip(
+                layers.groups[each.rows], each.to_stack(each.cover.radius), strict=True
+            ):
+                inside = groups == groups[cell]
+                if groups[cell] >= 0 and 2 * float(radius[inside].max()) * (each.scale or 0) <= tolerance:
+                    rivals = self.standing.rivals & ~inside[bounds.cell]
+                    if bounds.upper[rivals].max(initial=-np.inf) - lower[inside].min() <= tolerance:
+                        return np.flatnonzero(inside)
         return np.empty(0, np.int64)
 
     def checks(self, refuted: Mapping[str, Check]) -> Callable[[], tuple[Check, ...]]:
         """A report on every statement as the last verdict saw it, worked out when it is called."""
-        settings, tally, arms, cells = self.settings, self.ledger.told, self.ledger.arms, self._slot_cells
-
-        def report(each: Assumption) -> Check:
-            if each.scale is not None:
-                return SpreadTest(each, tally, cells, settings).report()
-            # The least ε is measured in resistances, whichever groups the estimate uses.
-            cover = self._graphs[each.stated.graph].structure.cover("resistance")
-            as_stated = replace(each, cover=cover, own_cell=None)
-            least = SpreadTest(as_stated, tally, cover.cells.holding(arms), settings).least()
-            return spread_report(each, estimate_spreads(each, tally, cells, settings.sigma or 0.0), least)
-
-        def reports() -> tuple[Check, ...]:
-            found = [refuted.get(each.title) or report(each) for each in self.layers.assumptions]
-            if settings.noise is not None:
-                found.insert(0, refuted.get("noise") or NoiseTest(tally, settings).report())
-            return tuple(found)
-
-        return reports
+        ledger = self.ledger
+        return partial(self._statements.reports, ledger.told, ledger.arms, self._slot_cells, refuted)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bestarm.observations import Tally
+from bestarm.rules.assumption import Assumption
 from bestarm.rules.bounds import Claim
-from bestarm.rules.layers import Assumption
 from bestarm.rules.verdict import Check
 from bestarm.runtime.arrays import Floats, Ints
 

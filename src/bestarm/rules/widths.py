@@ -1,6 +1,6 @@
 """Bounds on a mean that hold at every sample size at once, whichever arms the pulls came from.
 
-A *level* is ln(1/α), for a one-sided bound that fails with probability α. docs/guarantee.md has the proofs.
+Each is one-sided, at a level ln(1/α). docs/guarantee.md has the proofs.
 """
 
 from dataclasses import dataclass

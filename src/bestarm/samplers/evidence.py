@@ -21,11 +21,12 @@ def repeat_panel(groups: Ints, pulls: Floats, number: int) -> Ints:
     panel = before[np.isin(groups[before], groups[later])]
     counts_before = (pulls[panel] + np.arange(SATURATION)[:, None]).ravel()
     turns = np.argsort(counts_before, kind="stable")[:number]
-    return np.tile(panel, SATURATION)[turns[counts_before[turns] < SATURATION]]
+    repeats: Ints = panel[turns[counts_before[turns] < SATURATION] % max(len(panel), 1)]
+    return repeats
 
 
 def repeat_suspects(bounds: Bounds, slots: Ints, number: int, rng: np.random.Generator) -> Ints:
-    """`number` pulls of those `slots` whose results lie furthest, up or down, from what their groups allow."""
+    """`number` pulls of the `slots` whose results lie furthest above or below what their groups allow."""
     slots = slots[bounds.own.counts[slots] > 0]
     if not (number and len(slots)):
         return slots[:0]

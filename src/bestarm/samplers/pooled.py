@@ -20,6 +20,7 @@ from bestarm.samplers.offer import Offer
 # Below the 1 that theory gives for known means, because pulls of a leader that changes are wasted.
 _LEADER_WEIGHT = 0.85
 _AUDIT_EVERY = 50
+# Past this many pulled arms, their number sets the time of a round.
 _MANY = 1000
 _NONE: Ints = np.empty(0, np.int64)
 
@@ -32,7 +33,7 @@ class Round:
         self._offer = Offer(rule, among)
 
     def safe_size(self) -> int:
-        """A size of round that wastes no pulls. A round takes time for every pulled arm, so larger is quicker."""
+        """A size of round that wastes no pulls. Each round takes time for every pulled arm."""
         n_units = len(self._standing.rivals)
         return max(min(self._n_unseen(), _MANY + 4 * n_units), (self._n_far_ahead() - _MANY) // 2)
 
@@ -52,7 +53,7 @@ class Round:
         return int(np.count_nonzero(own.upper[self._on_their_own] > hope + self._rule.settings.tolerance))
 
     def _at_the_front(self, total: int) -> Bools:
-        """The live units, less the single arms with too many others above them to get one of `total` pulls."""
+        """The live units, less the single arms that rank too low to get one of `total` pulls."""
         slots, live = self._on_their_own, self._standing.race.live
         if len(slots) > (enough := total + self._rule.ledger.log.n_pending + _MANY):
             upper, live = self._bounds.own.upper[slots], live.copy()

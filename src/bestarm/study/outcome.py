@@ -13,7 +13,7 @@ from bestarm.graph.labels import LabelStructure
 from bestarm.result.guarantee import Guarantee
 from bestarm.result.result import GrubArms, Result
 from bestarm.result.rows import Estimates, Ranking
-from bestarm.rules.pooled import best_of
+from bestarm.rules.contest import best_of
 from bestarm.rules.verdict import Check
 from bestarm.runtime.arrays import Floats, Ints
 from bestarm.study.director import Director
@@ -90,16 +90,16 @@ def build_result(director: Director, stopped_by: str | None = None) -> Result:
         stop_reason = stopped_by
     ids = graph.names.at(answer).tolist()
     words = Guarantee(
-        settings,
-        log,
-        verdict,
-        ids,
-        graph.names.at(verdict.stuck).tolist(),
-        gap,
-        stop_reason,
-        goal,
-        n_members,
-        director.paper is not None,
+        settings=settings,
+        log=log,
+        verdict=verdict,
+        answer=ids,
+        stuck=graph.names.at(verdict.stuck).tolist(),
+        gap=gap,
+        stop_reason=stop_reason,
+        goal=goal,
+        whole_group=n_members,
+        by_paper=director.paper is not None,
     )
     return Result(
         answer=ids,

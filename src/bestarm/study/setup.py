@@ -7,7 +7,7 @@ import numpy as np
 from bestarm.errors import InputError, LimitError
 from bestarm.graph import Graph
 from bestarm.graph.edges import EdgeStructure
-from bestarm.rules.layers import draw_size
+from bestarm.rules.levels import draw_size
 from bestarm.runtime.arrays import Ints
 from bestarm.settings import PULL_CAP, Settings
 from bestarm.study.director import POLICIES
