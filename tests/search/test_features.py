@@ -1,13 +1,17 @@
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bestarm import Graph
 from bestarm.errors import BestarmWarning, InputError, LimitError
-from bestarm.graph.features import Features, edges_of, neighbours
+from bestarm.graph.features import Features, edges_of, molecules, neighbours
 from bestarm.graph.features.bits import tanimoto
 from bestarm.graph.features.vectors import packed_counts
 
@@ -66,6 +70,30 @@ def test_molecules_join_their_kind():
     assert pairs(graph) == {(0, 1), (0, 2), (1, 2), (3, 4), (3, 5), (4, 5)}
 
 
+def test_fingerprints_agree_with_the_counts_that_rdkit_lists():
+    from rdkit import Chem
+    from rdkit.Chem import rdFingerprintGenerator as makers
+
+    texts = [*SMILES, "C", "[Na+].[Cl-]", "C" * 80]
+    generators = makers.GetMorganGenerator(radius=2), makers.GetAtomPairGenerator(countSimulation=False)
+    for generator, found in zip(generators, Graph.from_smiles(texts).features.bits, strict=True):
+        for text, words in zip(texts, found, strict=True):
+            listed = generator.GetSparseCountFingerprint(Chem.MolFromSmiles(text)).GetNonzeroElements()
+            keys, counts = np.array(list(listed), np.uint64), np.array(list(listed.values()), int)
+            assert np.array_equal(words, packed_counts(1, np.zeros(len(keys), int), keys, counts)[0])
+
+
+def test_molecules_read_in_blocks_on_processes_keep_their_rows(monkeypatch):
+    whole = Graph.from_smiles(SMILES).features
+    monkeypatch.setattr(molecules, "_AT_ONCE", 2)
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        found = Graph.from_smiles(SMILES, executor=pool).features
+        with pytest.raises(InputError) as caught:
+            Graph.from_smiles(["C", "N", "x", "y", "O", "z"], executor=pool)
+    assert np.array_equal(found.bits, whole.bits) and np.array_equal(found.numbers, whole.numbers)
+    assert caught.value.rows.tolist() == [2, 3, 5]
+
+
 @pytest.mark.parametrize("bad", ["C1CC", "", None, float("nan"), "CC O", "CCé"])
 def test_a_bad_molecule_is_named_by_row_and_id(bad):
     with pytest.raises(InputError, match=r"row 2 \(id 'c'\)") as caught:
@@ -84,6 +112,9 @@ def test_a_bad_molecule_is_named_by_row_and_id(bad):
         (lambda: Graph.from_smiles("CCO"), "one text per arm"),
         (lambda: Graph.from_sequences(["ACD", "AC", "ACE"]), "length.*row 1"),
         (lambda: Graph.from_sequences(["ACD", "AC?", "A1E", "ACE", "ACF"]), "row 1.*row 2"),
+        (lambda: Graph.from_table({"a": "xyz"}, features=["a"]), "'a' must be a list"),
+        (lambda: Graph.from_table({"a": 3}, features=["a"]), "'a' must be a list"),
+        (lambda: Graph.from_table({"a": np.array([1, np.nan])}, features=["a"]), "'a' is empty.*row 1"),
         (lambda: Graph.from_table({"a": [1, None]}, features=["a"]), "'a' is empty.*row 1"),
         (lambda: Graph.from_table(pd.DataFrame({"a": ["x", pd.NA]}), features=["a"]), "empty.*row 1"),
         (lambda: Graph.from_table({"a": [*range(20), "n/a"]}, features=["a"]), "row 20"),
@@ -167,3 +198,20 @@ def test_plain_arrays_give_back_the_graph(build):
     arrays = graph.features.to_arrays()
     assert all(array.dtype != object for array in arrays.values())
     assert (edges_of(graph.n_arms, Features.from_arrays(arrays)) != graph.adjacency).nnz == 0
+
+
+@pytest.mark.parametrize("holder", [np.array, pd.Series, pa.array])
+def test_a_column_stored_as_numbers_reads_as_its_text_does(holder):
+    rng = np.random.default_rng(0)
+    table = {"rate": 10 ** rng.uniform(-5, 0, 50), "depth": rng.integers(-3, 3, 50)}
+    stored, text = (
+        Graph.from_table({name: form(column) for name, column in table.items()}, features=list(table))
+        for form in (holder, lambda column: list(map(str, column)))
+    )
+    assert np.array_equal(stored.features.numbers, text.features.numbers)
+    assert np.array_equal(stored.features.codes, text.features.codes)
+
+
+def test_a_sparse_matrix_too_large_to_make_dense_is_refused():
+    with pytest.raises(LimitError, match="fewer columns"):
+        Graph.from_features(scipy.sparse.eye_array(10**6, 10**7))

@@ -9,6 +9,7 @@ from scipy import sparse
 from bestarm import Graph
 from bestarm.graph.features import joining
 from bestarm.model import Model, diffusion, field, nested
+from bestarm.model import feature_terms as feature_terms_module
 from bestarm.model import model as model_module
 from bestarm.model.candidates import group_mates, random_arms
 from bestarm.model.feature_terms import feature_terms
@@ -258,3 +259,17 @@ def test_candidates_come_from_where_they_should():
     labels = rng.integers(50, size=1000)
     mates = group_mates(Graph.from_groups(labels).structure.cover("path"), np.array([5, 6]), 500, rng)
     assert sorted(mates) == np.flatnonzero(np.isin(labels, labels[[5, 6]])).tolist()
+
+
+def test_category_axes_agree_with_a_table_for_each_column(monkeypatch):
+    monkeypatch.setattr(feature_terms_module, "slices", lambda *_: [slice(0, 30), slice(30, None)])
+    rng, residues = np.random.default_rng(0), np.array([True, False, True, False])
+    codes = rng.integers([20, 3, 20, 5], size=(100, 4))
+    codes[:70, 2:] = 4
+    tables = [
+        feature_terms_module._category_table(*kind)[0] for kind in zip([20, 3, 20, 5], residues, strict=True)
+    ]
+    plain = np.hstack([table.toarray()[column] for table, column in zip(tables, codes.T, strict=True)])
+    found = feature_terms_module._category_axes(codes, residues).points.toarray()
+    assert np.allclose(found - found[0], plain - plain[0], atol=1e-6)
+    assert not found[:70, -31:].any()

@@ -1,13 +1,24 @@
 """Kernel terms from the features that a graph keeps."""
 
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from bestarm.graph.features import Features
-from bestarm.model.terms import MOST_DENSE_COLUMNS, GridHeat, Heat, Linear, Tanimoto, Term, squared_norms
-from bestarm.runtime.arrays import Floats, Ints
+from bestarm.model.terms import (
+    MOST_DENSE_COLUMNS,
+    GridHeat,
+    Heat,
+    Linear,
+    Scales,
+    Tanimoto,
+    Term,
+    slices,
+    squared_norms,
+)
+from bestarm.runtime.arrays import Bools, Floats, Ints, offsets
 
 # Wider numbers share one scale: a few hundred results cannot tell their columns apart.
 _MOST_SEPARATE_SCALES = 64
@@ -58,66 +69,97 @@ def _standardised(numbers: Floats) -> Floats:
     return points
 
 
-def _category_axes(codes: Ints, is_residue: bool) -> tuple[Any, Ints]:
-    """Sparse coordinates (n, a) for one column, and each axis's kind: 0 for one-hot, else 1 + its trait."""
-    shares = np.bincount(codes, minlength=len(_TRAITS) if is_residue else 0) / len(codes)
-    table = sparse.eye_array(len(shares), format="csr")
-    kinds = np.zeros(len(shares), np.int64)
-    if is_residue:
-        traits = np.zeros((len(shares), _TRAITS.shape[1]))
-        traits[: len(_TRAITS)] = (_TRAITS - _TRAITS.mean(axis=0)) / _TRAITS.std(axis=0)
-        traits *= np.sqrt(_TRAIT_WEIGHTS / _TRAIT_WEIGHTS.sum() * _TRAITS_SHARE)
-        table = sparse.hstack([table * (1 - _TRAITS_SHARE) ** 0.5, traits], format="csr")
-        kinds = np.concatenate([kinds, 1 + np.arange(traits.shape[1])])
-    if shares.max() > 0.5:
-        # With the usual category at the origin, a variant stores only its mutations.
-        table = table - table[np.full(len(shares), shares.argmax())]
-    return table.astype(np.float32)[codes], kinds
+class _Axes(NamedTuple):
+    """`points` (n, a) may be sparse. Axes of one `column` (a,), or of one `kind` (a,), share a scale."""
+
+    points: Any
+    column: Ints
+    kind: Ints
 
 
-def _indicator(keys: Ints) -> Any:
-    return sparse.csr_array((np.ones(len(keys)), (np.arange(len(keys)), keys)))
+def _category_table(n_levels: int, is_residue: bool) -> tuple[Any, Ints]:
+    """Coordinates (levels, a) of a column's categories, and each axis's kind: 0 if one-hot, else a trait."""
+    one_hot, kinds = sparse.eye_array(n_levels, format="csr"), np.zeros(n_levels, np.int64)
+    if not is_residue:
+        return one_hot, kinds
+    traits = np.zeros((n_levels, _TRAITS.shape[1]))
+    traits[: len(_TRAITS)] = (_TRAITS - _TRAITS.mean(axis=0)) / _TRAITS.std(axis=0)
+    traits *= np.sqrt(_TRAIT_WEIGHTS / _TRAIT_WEIGHTS.sum() * _TRAITS_SHARE)
+    table = sparse.hstack([one_hot * (1 - _TRAITS_SHARE) ** 0.5, traits], format="csr")
+    return table, np.concatenate([kinds, 1 + np.arange(traits.shape[1])])
+
+
+def _category_axes(codes: Ints, residues: Bools) -> _Axes:
+    n_levels = np.maximum(codes.max(axis=0).astype(np.int64) + 1, len(_TRAITS) * residues)
+    starts, parts = offsets(n_levels), slices(*codes.shape)
+    counts = np.zeros(starts[-1], np.int64)
+    for part in parts:
+        counts += np.bincount((codes[part] + starts[:-1]).ravel(), minlength=len(counts))
+    tables, kinds, usual = [], [], np.full(len(n_levels), -1, np.int32)
+    shared_table = cache(_category_table)
+    for column, seen in enumerate(np.split(counts, starts[1:-1])):
+        table, kind = shared_table(len(seen), residues[column])
+        if 2 * seen.max() > len(codes):
+            # With the usual category at the origin, a variant stores only its mutations.
+            usual[column] = seen.argmax()
+            table = table - table[np.full(len(seen), usual[column])]
+        tables.append(table)
+        kinds.append(kind)
+    coordinates = sparse.block_diag(tables, format="csr", dtype=np.float32)
+
+    def points_of(block: Ints) -> Any:
+        rows, columns = np.nonzero(block != usual)
+        places = rows.astype(np.int32), (starts[columns] + block[rows, columns]).astype(np.int32)
+        chosen = sparse.csr_array((np.ones(len(rows), np.float32), places), (len(block), len(counts)))
+        return chosen @ coordinates
+
+    points = sparse.vstack([points_of(codes[part]) for part in parts], format="csr")
+    return _Axes(points, np.repeat(np.arange(len(kinds)), list(map(len, kinds))), np.concatenate(kinds))
+
+
+def _number_axes(numbers: Floats, first_column: int) -> _Axes:
+    width = numbers.shape[1]
+    column = first_column + np.arange(width) * (width <= _MOST_SEPARATE_SCALES)
+    return _Axes(_standardised(numbers), column, np.full(width, 1 + _TRAITS.shape[1]))
+
+
+def _axes(features: Features) -> _Axes | None:
+    if features.codes is None or features.residues is None:
+        return None if features.numbers is None else _number_axes(features.numbers, 0)
+    points, column, kind = _category_axes(features.codes, features.residues)
+    if features.numbers is not None:
+        more = _number_axes(features.numbers, len(features.residues))
+        points = sparse.hstack([points, sparse.csr_array(more.points)], format="csr")
+        column, kind = np.concatenate([column, more.column]), np.concatenate([kind, more.kind])
+    is_small = points.shape[1] <= MOST_DENSE_COLUMNS and points.shape[0] <= _MOST_DENSE_ROWS
+    return _Axes(points.toarray() if is_small else points, column, kind)
+
+
+def _scales(axes: _Axes) -> Scales:
+    """An axis's scale is a product of three factors: one for all, one for its column and one for its kind."""
+    blocks, spreads = [], []
+    for keys, spread in ((np.zeros_like(axes.column), 1.0), (axes.column, 0.7), (axes.kind, 0.7)):
+        factor = np.unique(keys, return_inverse=True)[1]
+        blocks.append(sparse.csr_array((np.ones(len(factor)), (np.arange(len(factor)), factor))))
+        spreads.append(np.full(factor.max() + 1, spread))
+    return Scales(sparse.hstack(blocks, format="csr"), np.concatenate(spreads))
 
 
 def coordinate_terms(source: str, features: Features, share: float = 1.0) -> list[Term]:
     """An additive term, and a product term that learns a scale for each column and each residue trait."""
-    blocks: list[Any] = []
-    columns: list[Ints] = []
-    kinds: list[Ints] = []
-    if features.codes is not None and features.residues is not None:
-        for column, is_residue in enumerate(features.residues):
-            axes, kind = _category_axes(features.codes[:, column], is_residue)
-            blocks.append(axes)
-            columns.append(np.full(len(kind), column))
-            kinds.append(kind)
-    if features.numbers is not None:
-        width = features.numbers.shape[1]
-        blocks.append(_standardised(features.numbers))
-        columns.append(len(columns) + np.arange(width) * (width <= _MOST_SEPARATE_SCALES))
-        kinds.append(np.full(width, 1 + _TRAITS.shape[1]))
-    if not blocks:
+    if (axes := _axes(features)) is None:
         return []
-    column_of, kind_of = np.concatenate(columns), np.unique(np.concatenate(kinds), return_inverse=True)[1]
-    points = blocks[0] if features.codes is None else sparse.hstack(blocks, format="csr", dtype=np.float32)
-    if (
-        features.codes is not None
-        and points.shape[1] <= MOST_DENSE_COLUMNS
-        and points.shape[0] <= _MOST_DENSE_ROWS
-    ):
-        points = points.toarray()
-    values = points if isinstance(points, np.ndarray) else points.data
+    points = axes.points
     centre = np.asarray(points.mean(axis=0, dtype=float))
     variance = float(squared_norms(points).sum(dtype=float)) / points.shape[0] - float(centre @ centre)
     if variance < 1e-6:
         return []
-    values *= np.float32((_REACH / variance) ** 0.5)
-    # A scale is a product of three factors: one for all axes, one for its column and one for its kind.
-    levels = [(np.zeros_like(column_of), 1.0), (column_of, 0.7), (kind_of, 0.7)]
-    design = sparse.hstack([_indicator(keys) for keys, _ in levels], format="csr")
-    spread = np.concatenate([np.full(keys.max() + 1, spread) for keys, spread in levels])
-    heat = (source, share, points, design, spread)
-    codes = features.codes if features.numbers is None else None
-    product = Heat(*heat) if codes is None else GridHeat(heat, codes, column_of)
+    points *= np.float32((_REACH / variance) ** 0.5)
+    product: Term
+    if features.codes is not None and features.numbers is None:
+        product = GridHeat(source, share, points, _scales(axes), features.codes, axes.column)
+    else:
+        product = Heat(source, share, points, _scales(axes))
     return [product, Linear(source, share * _LINEAR_SHARE / _REACH, points)]
 
 

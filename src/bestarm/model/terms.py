@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from bestarm.runtime.arrays import Array, Floats, Ints
 # Gives a block at some parameters, and the map from a loss's gradient by that block to its gradient by them.
 Trainer = Callable[[Floats], tuple[Floats, Callable[[Floats], Floats]]]
 
+_NO_PARAMS: Floats = np.empty(0)
 _PAIRS_AT_ONCE = 1_000_000
 # Up to this width, or past this share of stored entries, dense products beat sparse ones.
 MOST_DENSE_COLUMNS, _FULL = 256, 0.06
@@ -43,12 +44,15 @@ class Term(ABC):
     Its own parameters have normal priors, centred on 0, with the standard deviations in `spread`.
     """
 
-    spread: Floats = np.empty(0)
-    # Whether `sweep` takes a time that does not grow with the number of results.
-    sweeps_quickly = False
+    spread = _NO_PARAMS
 
     def __init__(self, source: str, share: float) -> None:
         self.source, self.share = source, share
+
+    @property
+    def sweeps_quickly(self) -> bool:
+        """Whether `sweep` takes a time that does not grow with the number of results."""
+        return False
 
     @abstractmethod
     def against(self, cols: Ints, params: Floats) -> Callable[[Ints], Floats]:
@@ -58,8 +62,8 @@ class Term(ABC):
         return np.ones(len(arms), np.float32)
 
     def trainer(self, arms: Ints) -> Trainer:
-        block = self.against(arms, self.spread)(arms)
-        return lambda params: (block, lambda slopes: self.spread)
+        block = self.against(arms, _NO_PARAMS)(arms)
+        return lambda params: (block, lambda slopes: _NO_PARAMS)
 
     def times(self, rows: Ints, cols: Ints, vector: Floats, params: Floats) -> Floats:
         """The (r, c) block times a vector, without holding the block."""
@@ -158,15 +162,22 @@ class Tanimoto(Term):
         return lambda rows: tanimoto(self._words[rows], right)
 
 
+class Scales(NamedTuple):
+    """The axes' scales are exp(design @ params), and `spread` is as in `Term`."""
+
+    design: Any
+    spread: Floats
+
+
 class Heat(Term):
-    """exp(−Σⱼ sⱼ(xⱼ − yⱼ)²), with learned scales s = exp(design @ params).
+    """exp(−Σⱼ sⱼ(xⱼ − yⱼ)²), with learned scales s.
 
     On categories coded one-hot, this is the heat kernel of the product of the columns' complete graphs.
     """
 
-    def __init__(self, source: str, share: float, points: Any, design: Any, spread: Floats) -> None:
+    def __init__(self, source: str, share: float, points: Any, scales: Scales) -> None:
         super().__init__(source, share)
-        self._points, self._design, self.spread = points, design, spread
+        self._points, self._design, self.spread = points, scales.design, scales.spread
 
     def _stretch(self, params: Floats) -> Floats:
         return np.asarray(np.exp(self._design @ params / 2), np.float32)
@@ -206,8 +217,10 @@ class Heat(Term):
 class GridHeat(Heat):
     """Heat on categories. Where they nearly fill a grid, one small matrix product covers all arms."""
 
-    def __init__(self, heat: tuple[str, float, Any, Any, Floats], codes: Ints, column_of: Ints) -> None:
-        super().__init__(*heat)
+    def __init__(
+        self, source: str, share: float, points: Any, scales: Scales, codes: Ints, column_of: Ints
+    ) -> None:
+        super().__init__(source, share, points, scales)
         self._codes, self._column_of = codes, column_of
 
     @cached_property
@@ -228,7 +241,7 @@ class GridHeat(Heat):
         return halves if len(halves[0][0]) * len(halves[1][0]) <= 16 * len(self._codes) else []
 
     @property
-    def sweeps_quickly(self) -> bool:  # type: ignore[override]
+    def sweeps_quickly(self) -> bool:
         return bool(self._halves)
 
     def sweep(self, n_arms: int, cols: Ints, vector: Floats, params: Floats) -> Floats:

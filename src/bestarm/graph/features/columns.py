@@ -1,6 +1,6 @@
 """Arms given as rows of a table of parameters."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ class _Column(NamedTuple):
     is_residue: bool = False
 
 
-def _named_cells(frame: Any, features: Sequence[str]) -> dict[str, list[Any]]:
+def _named_columns(frame: Any, features: Sequence[str]) -> dict[str, Any]:
     if isinstance(features, str) or not hasattr(features, "__len__") or not len(features):
         raise InputError(f'features must be a list of column names, such as ["solvent"], not {features!r}.')
     present = frame if isinstance(frame, Mapping) else getattr(frame, "column_names", None)
@@ -34,21 +34,32 @@ def _named_cells(frame: Any, features: Sequence[str]) -> dict[str, list[Any]]:
         raise InputError(
             f"frame must be a DataFrame, an Arrow table or a dict of columns, not {type(frame).__name__}."
         )
-    present, cells = list(present), {}
+    present = list(present)
     for name in features:
         if present.count(name) != 1:
             raise InputError(
                 f"features names {name!r}, but the table has {present.count(name) or 'no'} such columns. "
                 f"Its columns are {', '.join(map(repr, present[:30]))}."
             )
-        column = frame[name]
-        if hasattr(column, "isna"):
-            column = column.astype(object).where(~column.isna(), None)
-        cells[name] = column.to_pylist() if hasattr(column, "to_pylist") else list(column)
-    if len({len(column) for column in cells.values()}) > 1:
-        lengths = ", ".join(f"{name!r} has {len(column):,}" for name, column in cells.items())
+    columns = {name: _cells(name, frame[name]) for name in features}
+    if len({len(column) for column in columns.values()}) > 1:
+        lengths = ", ".join(f"{name!r} has {len(column):,}" for name, column in columns.items())
         raise InputError(f"The columns must have equally many rows, but {lengths}.")
-    return cells
+    return columns
+
+
+def _cells(name: str, column: Any) -> Floats | list[Any]:
+    """An array if the column is stored as finite numbers, and else a list."""
+    if isinstance(column, str) or not isinstance(column, Iterable) or getattr(column, "ndim", 1) != 1:
+        raise InputError(f"The column {name!r} must be a list with one cell per arm.")
+    if hasattr(column, "__array__") and not isinstance(column, np.ma.MaskedArray):
+        values = np.asarray(column)
+        # Shorter floats are read by their printed digits, as they would be from a file.
+        if (values.dtype.kind in "iu" or values.dtype == float) and np.isfinite(values).all():
+            return values.astype(float)
+    if hasattr(column, "isna"):
+        column = column.astype(object).where(~column.isna(), None)
+    return list(column.to_pylist() if hasattr(column, "to_pylist") else column)
 
 
 def _number(text: str) -> float:
@@ -71,7 +82,19 @@ def _places(values: Floats) -> Floats:
     return logged if np.abs(logged - even).mean() < np.abs(plain - even).mean() / 2 else plain
 
 
-def _column(name: str, cells: list[Any], names: Ids) -> _Column:
+def _numbers_in(levels: list[str]) -> Floats:
+    """NaN for a text that is no number."""
+    # A comma is a decimal mark, unless another cell has a point or it may part thousands.
+    marks = [level for level in levels if "," in level]
+    if marks and (any("." in level for level in levels) or all(level[-4:-3] == "," for level in marks)):
+        levels = [level if level[:2] == "0," else level.replace(",", "") for level in levels]
+    return np.array([_number(level) for level in levels])
+
+
+def _column(name: str, cells: Floats | list[Any], names: Ids) -> _Column:
+    if isinstance(cells, np.ndarray):
+        distinct, rank = np.unique(cells, return_inverse=True)
+        return _Column(rank, _places(distinct))
     texts = ["" if cell is None or cell != cell else str(cell).strip() for cell in cells]
     levels = sorted(set(texts))
     is_residue = len(set(levels) & set(AMINO_ACIDS)) >= 15 and set(levels) <= set(AMINO_ACIDS + "X*-")
@@ -85,17 +108,10 @@ def _column(name: str, cells: list[Any], names: Ids) -> _Column:
         texts,
         'Fill in or remove those rows. Where nothing is a choice, write a word such as "none".',
     )
-    # A comma is a decimal mark, unless another cell has a point or it may part thousands.
-    marks = [level for level in levels if "," in level]
-    values = np.array([_number(level) for level in levels])
-    if marks and (any("." in level for level in levels) or all(level[-4:-3] == "," for level in marks)):
-        values = np.array(
-            [_number(level if level[:2] == "0," else level.replace(",", "")) for level in levels]
-        )
+    values = _numbers_in(levels)
     numeric = np.isfinite(values)
     if numeric.all():
-        distinct, rank = np.unique(values, return_inverse=True)
-        return _Column(rank[codes], _places(distinct))
+        return _column(name, values[codes], names)
     # A word among a few numbers, such as "auto", is one more category. Among many it is a slip.
     is_slip = numeric.sum() > _MOST_NUMBERED_CATEGORIES and numeric[codes].mean() > 0.9
     if is_slip or all(levels[code].lower() in ("inf", "-inf", "nan") for code in np.flatnonzero(~numeric)):
@@ -107,7 +123,7 @@ def _column(name: str, cells: list[Any], names: Ids) -> _Column:
 def from_table(
     frame: Any, *, features: Sequence[str], ids: Ids | None = None
 ) -> tuple[EdgeStructure, Features]:
-    cells = _named_cells(frame, features)
+    cells = _named_columns(frame, features)
     names = row_names(ids, len(next(iter(cells.values()))))
     columns = [_column(name, column, names) for name, column in cells.items()]
     codes = np.column_stack([column.codes for column in columns]).astype(np.int32)

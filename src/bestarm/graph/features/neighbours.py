@@ -8,6 +8,7 @@ import numpy as np
 from bestarm.errors import InputError, LimitError
 from bestarm.runtime.arrays import Array, Floats, Ints
 from bestarm.runtime.optional import require
+from bestarm.runtime.parallel import n_cores
 
 DEFAULT_NEIGHBOURS = 10
 MAX_EXACT = 30_000
@@ -39,7 +40,7 @@ def nearest(points: Array, asking: Ints, count: int) -> tuple[Ints, Ints]:
     if points.dtype != np.uint64 and points.shape[1] <= _MOST_TREE_DIMENSIONS:
         from scipy.spatial import KDTree
 
-        found = KDTree(points).query(points[asking], count + 1)[1]
+        found = KDTree(points).query(points[asking], count + 1, workers=n_cores())[1]
     elif len(asking) * len(points) <= MAX_EXACT**2:
         found = _by_comparing_all(points, asking, count + 1)
     else:

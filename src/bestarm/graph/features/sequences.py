@@ -29,8 +29,8 @@ def _encoded(texts: list[str], names: Ids) -> Ints:
     )
     code_of = np.full(256, len(_SYMBOLS), np.uint8)
     code_of[list(_SYMBOLS.encode())] = np.arange(len(_SYMBOLS))
-    octets = np.frombuffer("".join(texts).encode("ascii", "replace").upper(), np.uint8)
-    codes = code_of[octets].reshape(len(texts), usual)
+    octets = "".join(texts).encode("ascii", "replace").upper().translate(code_of.tobytes())
+    codes = np.frombuffer(octets, np.uint8).reshape(len(texts), usual)
     # Digits are symbols in their own right only where most rows have them.
     highest = codes.max(axis=1)
     allowed = len(_SYMBOLS if np.mean(highest >= len(_LETTERS)) > 0.5 else _LETTERS)
@@ -47,9 +47,9 @@ def _encoded(texts: list[str], names: Ids) -> Ints:
 def from_sequences(strings: Any, *, ids: Ids | None = None) -> tuple[EdgeStructure, Features]:
     texts, names = text_rows(strings, ids)
     codes = _encoded(texts, names)
-    is_protein = bool(np.isin(codes, _ONLY_IN_PROTEINS).any())
+    is_protein = any(code in codes for code in _ONLY_IN_PROTEINS)
     varies = (codes != codes[0]).any(axis=0)
-    codes = np.ascontiguousarray(codes[:, varies] if varies.any() else codes[:, :1])
+    codes = codes.compress(varies, axis=1) if varies.any() else codes[:, :1].copy()
     residues = np.full(codes.shape[1], is_protein)
     features = Features(codes=codes, residues=residues, repeats=find_repeats(row_keys(codes), names))
     return FeatureStructure(len(codes), features), features

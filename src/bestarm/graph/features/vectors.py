@@ -1,5 +1,6 @@
 """Arms given as rows of numbers."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,14 @@ from bestarm.graph.features.joining import FeatureStructure
 from bestarm.graph.features.neighbours import neighbour_count
 from bestarm.graph.features.record import Features, find_repeats, refuse_rows, row_keys, row_names
 from bestarm.graph.ids import Ids
+from bestarm.graph.room import check_memory
 from bestarm.runtime.arrays import Array, Floats, Ints, ranks_in_runs
 
 FINGERPRINT_BITS = 2048
 _FEWEST_FINGERPRINT_COLUMNS = 100
 _MOST_COUNTED = 32
+# The matrix itself, and the least that reading it takes.
+_DENSE_COPIES = 2
 
 
 def packed_counts(n_rows: int, rows: Ints, keys: Ints, counts: Ints) -> Array:
@@ -60,11 +64,14 @@ def _centred(values: Array) -> Floats:
     return moved.astype(np.float32, order="C", copy=False)
 
 
-def from_features(
-    matrix: Any, *, ids: Ids | None = None, neighbours: int | None = None
-) -> tuple[EdgeStructure, Features]:
+def _real_rows(matrix: Any) -> Array:
+    if hasattr(matrix, "toarray"):
+        n_bytes = _DENSE_COPIES * matrix.dtype.itemsize * math.prod(matrix.shape)
+        remedy = "Keep fewer columns, or reduce them first, as a truncated SVD does."
+        check_memory(n_bytes, f"A sparse matrix of the shape {matrix.shape}, once dense,", remedy)
+        matrix = matrix.toarray()
     try:
-        values = np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix)
+        values = np.asarray(matrix)
         if values.dtype.kind == "c":
             raise TypeError("they are complex")
         values = values if values.dtype.kind in "biuf" else values.astype(float)
@@ -76,6 +83,13 @@ def from_features(
     values = values[:, None] if values.ndim == 1 else values
     if values.ndim != 2 or not values.shape[1]:
         raise InputError(f"matrix must have the shape (arms, features), not {values.shape}.")
+    return values
+
+
+def from_features(
+    matrix: Any, *, ids: Ids | None = None, neighbours: int | None = None
+) -> tuple[EdgeStructure, Features]:
+    values = _real_rows(matrix)
     names = row_names(ids, len(values))
     count = neighbour_count(neighbours, len(values))
     bad = np.flatnonzero(~np.isfinite(values).all(axis=1))
