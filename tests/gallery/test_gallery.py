@@ -1,3 +1,4 @@
+import copy
 import tracemalloc
 
 import networkx as nx
@@ -153,3 +154,9 @@ def test_the_solver_agrees_with_a_pseudo_inverse():
 def test_bad_requests(name, options, cause):
     with pytest.raises(InputError, match=cause):
         gallery.get(name, **options)
+
+
+def test_copies_sent_to_workers_do_not_repeat_the_noise():
+    problem = gallery.get("two-cliques")
+    assert len({copy.deepcopy(problem).evaluate(0) for _ in range(5)}) == 5
+    assert problem.evaluate(0) == gallery.get("two-cliques").evaluate(0)

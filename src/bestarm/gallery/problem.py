@@ -82,6 +82,10 @@ class Problem:
     def _restart(self, seed: int) -> None:
         self.seed, self._rng = seed, stream(seed, "noise")
 
+    def __getstate__(self) -> dict[str, Any]:
+        # A process pool copies the problem for each job, and equal noise in all would fake certainty.
+        return {**vars(self), "_rng": self._rng.spawn(1)[0]}
+
     def __repr__(self) -> str:
         return f"<Problem of {self.graph.n_arms:,} arms, {self.settings}>"
 
