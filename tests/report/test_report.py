@@ -11,6 +11,7 @@ from campaigns import LABELS, MEANS, contents, grouped_study, values_for, with_o
 
 from bestarm import Graph, Grub, Study, report
 from bestarm.errors import InputError
+from bestarm.graph import communities
 from bestarm.report import layout
 from bestarm.report.subject import Subject
 
@@ -62,6 +63,17 @@ def test_history_is_what_the_study_said_at_the_time():
     np.testing.assert_allclose(replayed, [said[pulls] for pulls in history.pulls])
 
 
+@pytest.mark.parametrize("false", [{"max_step": 0.01, "noise": 0.3}, {"max_step": None, "noise": 0.01}])
+def test_history_claims_nothing_that_rested_on_a_statement_since_refuted(false):
+    study, arms = grouped_study(**false), np.arange(0, 60, 10) if false["max_step"] else np.arange(60)
+    study.tell(arms, arms / 10)
+    assert np.isfinite(study.result().gap)
+    study.tell([1] * 4, [9.0, 9.2, 9.4, 9.6])
+    assert "refuted" in [check.status for check in study.result().checks]
+    history = report.history(study)
+    assert np.isinf(history.gap).all() and history.in_play.min() > 50
+
+
 def test_the_map_marks_what_was_pulled_and_ruled_out():
     study = grouped_study()
     study.exclude([0])
@@ -69,16 +81,24 @@ def test_the_map_marks_what_was_pulled_and_ruled_out():
     drawn, table = Subject(study).map, study.tickets()
     assert study.result().certified
     assert (np.count_nonzero(~drawn.ruled_out), drawn.excluded.sum()) == (1, 1)
-    assert np.count_nonzero(~np.isnan(drawn.means)) == len(set(table.arm))
-    assert drawn.means[0] == pytest.approx(table.value[table.arm == study.result().best].mean())
+    assert drawn.pulled.sum() == len(set(table.arm))
     assert not Subject(played(grouped_study(noise=None), 2)).map.ruled_out.any()
 
 
-@pytest.mark.parametrize("kind", ["edges", "many groups", "labels", "numbers", "sequences", "bits"])
+def test_with_exact_values_no_chosen_or_pending_arm_is_marked_as_ruled_out():
+    study = Study(Graph.from_groups(LABELS), "maximize", noise=0, top_k=15)
+    study.tell(range(20), range(20))
+    study.ask(10)
+    assert Subject(study).map.ruled_out.sum() == 5
+
+
+@pytest.mark.parametrize("kind", ["edges", "many groups", "index", "labels", "numbers", "sequences", "bits"])
 def test_the_layout_keeps_similar_arms_together(kind, monkeypatch):
     monkeypatch.setattr(layout, "_MOST_NODES", 10)
     monkeypatch.setattr(layout, "_MOST_NEIGHBOURS", 10)
     monkeypatch.setattr(layout, "_MOST_DISCS", 5 if kind == "many groups" else 150)
+    if kind == "index":
+        monkeypatch.setattr(communities, "MAX_LOUVAIN_ARMS", 10)
     rng = np.random.default_rng(0)
     if kind == "bits":
         pytest.importorskip("rdkit")
@@ -115,7 +135,7 @@ def test_every_kind_of_study_has_a_page_that_changes_nothing(make):
     assert study.result().guarantee in unescape(page)
     assert all(check.detail in unescape(page) for check in study.result().checks)
     assert ("<h2>Certified" in page) == study.result().certified
-    assert "pulls" in drawn_texts(page) and contents(study) == before
+    assert ("pulls" in drawn_texts(page)) == (study.result().pulls > 0) and contents(study) == before
 
 
 def test_the_plots_come_from_python_too():
@@ -126,7 +146,7 @@ def test_the_plots_come_from_python_too():
     assert report.plot_in_play(study, ax=second).lines[0].get_ydata()[-1] == study.result().in_play
     assert report.plot_gap(study, ax=third).lines[0].get_ydata()[-1] == study.result().gap
     assert report.plot_best(study, ax=fourth).lines[0].get_ydata()[-1] == study.tickets().value.max()
-    assert sum(len(dots.get_offsets()) for dots in report.plot_map(study, ax=fifth).collections[2:]) == 61
+    assert sum(len(dots.get_offsets()) for dots in report.plot_map(study, ax=fifth).collections[2:]) == 60
 
 
 def test_ids_stay_text_in_plots_and_notebooks(hostile):

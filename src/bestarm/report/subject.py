@@ -6,26 +6,26 @@ from functools import cached_property
 import numpy as np
 
 from bestarm.errors import InputError, LimitError
-from bestarm.report.layout import Layout, lay_out
-from bestarm.report.timeline import History, replay
+from bestarm.report.layout import LEADERS_MARKED, Layout, lay_out
+from bestarm.report.timeline import History, can_rule_out, replay
 from bestarm.result import Result, Row
-from bestarm.runtime.arrays import Bools, Floats, Ints
+from bestarm.runtime.arrays import Bools, Ints, occurrence
+from bestarm.samplers.view import View
 from bestarm.settings import whole_number
 from bestarm.study import Study
 from bestarm.study.study import frozen_state
 
 CHECKPOINTS = 48
 _MOST_DOTS = 4000
-_LEADERS_MARKED = 10
 
 
 @dataclass(frozen=True)
 class Map:
-    """Columns over the arms drawn. `n_leaders` of the answer come first. `means` is NaN if never pulled."""
+    """Columns over the arms drawn. `n_leaders` of the answer come first."""
 
     layout: Layout
     n_leaders: int
-    means: Floats
+    pulled: Bools
     ruled_out: Bools
     excluded: Bools
     caption: str
@@ -53,6 +53,15 @@ class Subject:
         k = whole_number("k", k, 1)
         return self.result.top(k) if self.result.answer else []
 
+    def are_exact(self, rows: list[Row]) -> bool:
+        """Whether each of these arms' values is known, so that estimates would add nothing."""
+        return self.settings.noise == 0 and self.result.grub is None and all(row.pulls for row in rows)
+
+    @property
+    def role(self) -> str:
+        """What the page calls the study's choice."""
+        return "answer" if self.result.certified else "leader"
+
     @property
     def meaning_of_out(self) -> str:
         settings, verdict = self.settings, self.state.director.verdict()
@@ -61,7 +70,9 @@ class Subject:
         if "noise" in verdict.refuted:
             return "The stated noise is refuted, so no arm can be trusted to be out."
         margin = f" by more than {settings.tolerance:g}" if settings.tolerance else ""
-        words = f"An arm is ruled out while the bounds say that it does not beat the answer{margin}."
+        rival = f"the {self.role}" if settings.top_k == 1 else f"one of the {settings.top_k:,} chosen"
+        words = f"An arm is in play if it may still beat {rival}{margin}. The others are ruled out"
+        words += ", though some may be just as good." if settings.tolerance else "."
         if verdict.estimated:
             words += " The bounds are estimated, not proved."
         if drawn := len(self.state.log.draw):
@@ -69,42 +80,38 @@ class Subject:
         return words
 
     def _ruled_out(self, arms: Ints) -> Bools:
+        if not can_rule_out(self.state):
+            return np.zeros(len(arms), bool)
         director, draw = self.state.director, self.state.log.draw
         verdict = director.verdict()
-        if self.settings.sigma is None or "noise" in verdict.refuted:
-            return np.zeros(len(arms), bool)
-        out = ~np.isin(arms, verdict.answer if verdict.proved else director.view().in_play)
+        out = ~np.isin(arms, verdict.answer if verdict.proved else director.rule.in_play())
+        out &= ~np.isin(arms, self.graph.names.positions(self.result.answer))
         return out & np.isin(arms, draw) if len(draw) else out
+
+    def _arms_to_draw(self, leaders: Ints, view: View, rng: np.random.Generator) -> Ints:
+        """The leaders, then pulled arms from best to worst, then others at random."""
+        n_arms, pulled = self.graph.n_arms, view.arms[np.argsort(-view.means, kind="stable")]
+        if n_arms > _MOST_DOTS and len(pulled) > _MOST_DOTS // 2:
+            pulled = pulled[np.linspace(0, len(pulled) - 1, _MOST_DOTS // 2).astype(np.int64)]
+        arms = np.concatenate([leaders, pulled, rng.choice(n_arms, min(n_arms, _MOST_DOTS), replace=False)])
+        return np.asarray(arms[occurrence(arms) == 0][:_MOST_DOTS])
 
     @cached_property
     def map(self) -> Map:
         view, n_arms, rng = self.state.director.view(), self.graph.n_arms, np.random.default_rng(0)
-        leaders = self.graph.names.positions(self.result.answer[:_LEADERS_MARKED])
-        pulled = np.argsort(-view.means, kind="stable")
-        if n_arms > _MOST_DOTS and len(pulled) > _MOST_DOTS // 2:
-            pulled = pulled[np.linspace(0, len(pulled) - 1, _MOST_DOTS // 2).astype(np.int64)]
-        others = rng.choice(n_arms, min(n_arms, _MOST_DOTS), replace=False)
-        arms = np.array(list(dict.fromkeys(np.concatenate([leaders, view.arms[pulled], others]).tolist())))
-        arms = arms[:_MOST_DOTS]
-        drawn = np.isin(view.arms, arms)
-        mean_of = dict(zip(view.arms[drawn].tolist(), self.settings.sign * view.means[drawn], strict=True))
+        leaders = self.graph.names.positions(self.result.answer[:LEADERS_MARKED])
+        arms = self._arms_to_draw(leaders, view, rng)
         try:
             ruled_out, meaning = self._ruled_out(arms), self.meaning_of_out
         except LimitError:
             ruled_out, meaning = np.zeros(len(arms), bool), "Too many arms are in play to mark the others."
-        ruled_out[: len(leaders)] = False
         layout = lay_out(self.graph, arms, rng)
-        sample = f"It shows {len(arms):,} of {n_arms:,} arms, with pulled ones favoured." * (
-            len(arms) < n_arms
-        )
-        return Map(
-            layout,
-            len(leaders),
-            np.array([mean_of.get(arm, np.nan) for arm in arms.tolist()]),
-            ruled_out,
-            np.isin(arms, self.state.log.excluded),
-            " ".join(filter(None, ["A dot is an arm.", layout.note, sample, meaning])),
-        )
+        caption = ["A dot is an arm.", layout.note, meaning]
+        if len(arms) < n_arms:
+            caption.insert(1, f"Only {len(arms):,} of the {n_arms:,} are drawn, with pulled ones favoured.")
+        excluded = np.isin(arms, self.state.log.excluded)
+        pulled = np.isin(arms, view.arms)
+        return Map(layout, len(leaders), pulled, ruled_out, excluded, " ".join(filter(None, caption)))
 
 
 def history(study: Study, checkpoints: int = CHECKPOINTS) -> History:

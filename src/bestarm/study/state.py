@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from uuid import uuid4
 
@@ -109,17 +108,21 @@ class State:
                 self.atomically(lambda: self.agenda.drop_queue() if has_needless_queue() else None, "try")
         return result
 
-    def replica(self, n_tickets: int | None = None) -> State:
-        """A copy in memory, which later changes do not reach, of all tickets or of the first few."""
+    def empty_replica(self) -> State:
+        """A study in memory with the same settings and exclusions, and no tickets."""
+        other = State(self.graphs, self.settings, self.log.draw, self.rule, self.sampler)
+        other.log.excluded = self.log.excluded
+        other.log.excluded_after_results = self.log.excluded_after_results
+        return other
+
+    def replica(self) -> State:
+        """A copy in memory, which later changes do not reach."""
 
         def copy() -> State:
-            other = State(self.graphs, self.settings, self.log.draw, self.rule, self.sampler)
-            other.log.excluded = self.log.excluded
-            other.log.excluded_after_results = self.log.excluded_after_results
-            other.follow(self, len(self.log) if n_tickets is None else n_tickets)
-            if n_tickets is None:
-                other.agenda = replace(self.agenda)
-                other.set_exhausted(self.snapshot().exhausted)
+            other = self.empty_replica()
+            other.follow(self, len(self.log))
+            other.set_agenda(self.agenda)
+            other.set_exhausted(self.snapshot().exhausted)
             return other
 
         return self.atomically(copy, "read")
