@@ -1,6 +1,10 @@
 """The command line and the file readers, each timed in a process of its own.
 
-python benchmarks/cli.py [--data DIR] [--seeds N] [--only PART] [--arms N ...] [--kinds WORD ...]
+python benchmarks/cli.py [--data DIR] [--seeds N] [--only PART ...] [--arms N ...] [--kinds WORD ...]
+
+`--only sweep formats` times every command on every kind of study and file.
+`--arms 1e6` makes those ten times larger.
+`--only cold` times the first commands after an install, with an empty Numba cache.
 """
 
 import argparse
@@ -32,6 +36,8 @@ pairs = pairs[one != other].groupby(["low", "high"], sort=False, as_index=False)
 upper = sp.csr_array((pairs.w, (pairs.low, pairs.high)), shape=(len(ids), len(ids)))
 print((upper + upper.T).nnz // 2)
 """
+# Some inputs cost ten times as much per arm. At the larger default size, the pairs number a million.
+SCALES = {"smiles, search": 0.1, "edges.xlsx": 0.1, "edges.graphml": 0.1, "pairs, proof": 20}
 # These shapes run the same kernels as the power-law graph.
 ALIKE_WHEN_COLD = ("star", "path", "pairs", "text ids")
 # A child inherits its parent's peak memory, so a small process stands between it and this one.
@@ -165,41 +171,42 @@ def first_steps(arms, settings, **environment):
     yield bestarm("status", "study.db", **environment)
 
 
-def chosen(kinds, options):
-    return {name: kinds[name] for name in kinds if any(word in name for word in options.kinds)}
+def inputs(kinds, options):
+    """Each chosen kind at each size."""
+    for kind, entry in kinds.items():
+        if any(word in kind for word in options.kinds):
+            for size in options.arms:
+                yield kind, int(size * SCALES.get(kind, 1)), entry
 
 
 def sweep(options):
-    for kind, (make, settings) in chosen(STUDIES, options).items():
-        # Molecules cost ten times as much as other rows, and the smallest components need most arms to show.
-        scale = {"smiles, search": 0.1, "pairs, proof": 10}.get(kind, 1)
-        for n_arms in (int(scale * size) for size in options.arms):
-            arms = make(n_arms, np.random.default_rng(n_arms))
-            runs = [*first_steps(arms, settings), bestarm("report", "study.db")]
-            runs.append(bestarm("plan", "study.db", "--gap", 0.5) if "--noise" in settings else None)
-            known = [*arms, *["means.csv"] * (len(arms) == 1), "--value", "truth"]
-            once = ("--budget", 192, "--batch-size", 96, "--seeds", 1, "--methods", "none")
-            runs.append(bestarm("replay", *known, *settings, *once))
-            peak = max(run.mebibytes for run in runs if run)
-            yield kind, f"{n_arms:,}", *(f"{run.cpu:.1f}" if run else "" for run in runs), f"{peak:,.0f}"
+    """The first row of a kind also pays for any compiling, unless the cache is warm."""
+    for kind, n_arms, (make, settings) in inputs(STUDIES, options):
+        arms = make(n_arms, np.random.default_rng(n_arms))
+        runs = [*first_steps(arms, settings), bestarm("report", "study.db")]
+        runs.append(bestarm("plan", "study.db", "--gap", 0.5) if "--noise" in settings else None)
+        with_means = arms if len(arms) > 1 else [*arms, "means.csv"]
+        once = ("--budget", 192, "--batch-size", 96, "--seeds", 1, "--methods", "none")
+        runs.append(bestarm("replay", *with_means, "--value", "truth", *settings, *once))
+        peak = max(run.mebibytes for run in runs if run)
+        yield kind, f"{n_arms:,}", *(f"{run.cpu:.1f}" if run else "" for run in runs), f"{peak:,.0f}"
 
 
 def formats(options):
-    for name, make in chosen(FORMATS, options).items():
-        for n_arms in map(int, options.arms):
-            arms = make(n_arms, np.random.default_rng(n_arms))
-            yield name, f"{n_arms:,}", bestarm("new", f"{name}{n_arms}.db", *arms, "--maximize")
+    for name, n_arms, make in inputs(FORMATS, options):
+        arms = make(n_arms, np.random.default_rng(n_arms))
+        yield name, f"{n_arms:,}", bestarm("new", f"{name}{n_arms}.db", *arms, "--maximize")
 
 
 def cold(options):
     studies = {name: study for name, study in STUDIES.items() if name.split(",")[0] not in ALIKE_WHEN_COLD}
-    for kind, (make, settings) in chosen(studies, options).items():
-        arms = make(10_000, np.random.default_rng(0))
+    for kind, n_arms, (make, settings) in inputs(studies, options):
+        arms = make(n_arms, np.random.default_rng(0))
         with tempfile.TemporaryDirectory() as cache:
             first, again = (
                 sum(run.cpu for run in first_steps(arms, settings, NUMBA_CACHE_DIR=cache)) for _ in range(2)
             )
-        yield kind, f"{first:.1f}", f"{again:.1f}", f"{first - again:.1f}", "≤ 15"
+        yield kind, f"{n_arms:,}", f"{first:.1f}", f"{again:.1f}", f"{first - again:.1f}", "≤ 15"
 
 
 HEADS = {
@@ -209,7 +216,7 @@ HEADS = {
         *("report", "plan", "replay", "peak MiB"),
     ),
     formats: ("`new` from", "arms", "measured"),
-    cold: ("first steps, in CPU seconds", "empty cache", "warm cache", "compiling", "target"),
+    cold: ("first steps, in CPU seconds", "arms", "empty cache", "warm cache", "compiling", "target"),
 }
 
 
@@ -219,7 +226,7 @@ def main():
     parser.add_argument("--data", type=lambda folder: Path(folder).resolve())
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--arms", type=float, nargs="+", default=[1e4, 1e5], help="for sweep and formats")
+    parser.add_argument("--arms", type=float, nargs="+", default=[2e3, 1e5], help="for the last three parts")
     parser.add_argument("--kinds", nargs="+", default=[""], help="only rows with one of these in their name")
     options = parser.parse_args()
     heads = None

@@ -187,6 +187,14 @@ def test_exclusions_and_the_budget(cli, study):
     assert {row["id"] for row in cli.json("ask s.db 99")["plate"]} == {"007", "NA"}
 
 
+def test_excluding_a_candidate_by_what_it_is_excludes_its_copies(cli):
+    cli.write("library.csv", [{"variant": text} for text in ("AC", "AD", "AC")])
+    cli.write("toxic.csv", [{"variant": "AC"}])
+    cli("new s.db library.csv --sequence variant --maximize --noise 0 --budget 3")
+    cli("exclude s.db --file toxic.csv")
+    assert [row["variant"] for row in cli.json("ask s.db 3")["plate"]] == ["AD"]
+
+
 def test_history_counts_once_under_any_name(cli, study):
     rows = [{"id": "007", "mean": 1.5, "n": 4}, {"id": "NA", "mean": "", "n": ""}]
     for name, added in (("march.csv", 1), ("march.csv", 0), ("copy.csv", 0)):

@@ -1,7 +1,8 @@
 """Which arms and tickets the rows of a user's file mean."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -36,8 +37,11 @@ def unknown_id(campaign: Campaign, text: str) -> str:
     return "is not an id of this study." + (f" Did you mean {close[0]!r}?" if close else "")
 
 
-def arms_of(campaign: Campaign, rows: Rows, not_from: Sequence[int] = ()) -> Ints:
-    """By the id column, or by the candidates' other columns where ids are absent or only row numbers."""
+def arms_of(campaign: Campaign, rows: Rows, not_from: Sequence[int] = (), copies: bool = False) -> Ints:
+    """By the id column, or by the candidates' other columns where ids are absent or only row numbers.
+
+    A row that describes a repeated candidate means its first arm or, with `copies`, all of them.
+    """
     table = rows.table
     present = {
         name: column
@@ -51,8 +55,9 @@ def arms_of(campaign: Campaign, rows: Rows, not_from: Sequence[int] = ()) -> Int
     if id_column is not None and not (campaign.is_numbered and present):
         return _by_id(campaign, rows, id_column)
     if not present:
-        table.column(campaign.heading(campaign.id_column))
-    return _by_columns(campaign, rows, present, id_column)
+        raise table.no_column(campaign.heading(campaign.id_column))
+    meant = _by_columns(campaign, rows, present, id_column)
+    return np.fromiter(chain.from_iterable(meant) if copies else (arms[0] for arms in meant), np.int64)
 
 
 def _by_id(campaign: Campaign, rows: Rows, column: int) -> Ints:
@@ -72,26 +77,29 @@ def _comparable(text: str) -> str | float:
     return unescape(text) if (number := as_number(text)) is None else number
 
 
-def _by_columns(campaign: Campaign, rows: Rows, columns: dict[str, int], id_column: int | None) -> Ints:
+def _by_columns(
+    campaign: Campaign, rows: Rows, columns: dict[str, int], id_column: int | None
+) -> Iterator[list[int]]:
+    """For each row, the arms that have its cells: one, or the copies of a repeated candidate."""
     own = campaign.candidates(np.arange(campaign.study.graph.n_arms))
     keys = list(zip(*(map(_comparable, rows.text(column)) for column in columns.values()), strict=True))
     matches: dict[tuple[str | float, ...], list[int]] = {key: [] for key in keys}
     for position, key in enumerate(zip(*(map(_comparable, own[name]) for name in columns), strict=True)):
         if key in matches:
             matches[key].append(position)
-    found = np.full(len(rows), -1) if id_column is None else campaign.find(rows.text(id_column))
+    by_id = [-1] * len(rows) if id_column is None else campaign.find(rows.text(id_column)).tolist()
     describing = campaign.study.note("described_by") or campaign.own_columns
     first_column = next(iter(columns.values()))
     for index, key in enumerate(keys):
         alike = matches[key]
         if not alike:
             raise rows.fault(index, first_column, f"matches no candidate in {listed(map(repr, columns))}")
-        if found[index] not in alike:
-            if len({tuple(own[name][position] for name in describing) for position in alike}) > 1:
-                problem = f"matches {len(alike):,} candidates. Add the column {campaign.id_column!r}"
-                raise rows.fault(index, first_column, problem)
-            found[index] = alike[0]
-    return found
+        if by_id[index] in alike:
+            alike = [by_id[index]]
+        if alike[1:] and len({tuple(own[name][position] for name in describing) for position in alike}) > 1:
+            problem = f"matches {len(alike):,} candidates. Add the column {campaign.id_column!r}"
+            raise rows.fault(index, first_column, problem)
+        yield alike
 
 
 def chosen_arms(campaign: Campaign, ids: Sequence[str] | None, file: Path | None, dialect: Dialect) -> Ints:
@@ -107,7 +115,7 @@ def chosen_arms(campaign: Campaign, ids: Sequence[str] | None, file: Path | None
     heading = campaign.heading(campaign.id_column)
     if len(table.names) == 1 and table.find(heading) is None and campaign.find(table.names)[0] >= 0:
         table = Table(file, table.source, [heading], 0, dialect)  # Just ids, with no header.
-    return np.append(found, arms_of(campaign, table.read()))
+    return np.append(found, arms_of(campaign, table.read(), copies=True))
 
 
 def tickets_of(campaign: Campaign, rows: Rows) -> tuple[Ints, dict[str, str]]:

@@ -65,13 +65,16 @@ class Table:
     def column(self, name: str | int) -> int:
         found = name if isinstance(name, int) else self.find(name)
         if found is None:
-            close = get_close_matches(str(name), self.names, 1)
-            listed = ", ".join(repr(own[:40]) for own in self.names[:20])
-            raise InputError(
-                f"{self.path} has no column {name!r}. Its columns are {listed}."
-                + (f" Did you mean {close[0]!r}?" if close else "")
-            )
+            raise self.no_column(str(name))
         return found
+
+    def no_column(self, name: str) -> InputError:
+        close = get_close_matches(name, self.names, 1)
+        listed = ", ".join(repr(own[:40]) for own in self.names[:20])
+        return InputError(
+            f"{self.path} has no column {name!r}. Its columns are {listed}."
+            + (f" Did you mean {close[0]!r}?" if close else "")
+        )
 
     def batches(self, columns: Sequence[str | int] | None = None) -> Iterator["Rows"]:
         """Stream some columns, by default all. Cells are trimmed, and rows with nothing in them left out."""

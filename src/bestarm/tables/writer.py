@@ -9,8 +9,9 @@ from types import SimpleNamespace
 from bestarm.errors import LimitError
 from bestarm.tables.numbers import is_number
 
-# A cell is text, a number, or None if it is empty.
-Columns = Mapping[str, Sequence[str | float | None]]
+# None is an empty cell.
+Cell = str | float | None
+Columns = Mapping[str, Sequence[Cell]]
 
 WRITTEN_FORMATS = (".csv", ".tsv", ".txt", ".xlsx")
 _WIDEST_COLUMN = 60
@@ -26,15 +27,22 @@ def escape(text: str) -> str:
 
 
 def unescape(text: str) -> str:
-    return _ESCAPED.sub(r"\1", text)
+    return _ESCAPED.sub(r"\1", text) if "'" in text else text
+
+
+def _escaped(cells: Sequence[Cell]) -> Sequence[Cell]:
+    # One search clears most columns, many times faster than cell by cell.
+    if not _FORMULA.search("\n".join([cell for cell in cells if isinstance(cell, str)])):
+        return cells
+    return [escape(cell) if isinstance(cell, str) else cell for cell in cells]
 
 
 def csv_text(columns: Columns, separator: str = ",") -> str:
     lines: list[str] = []
     # The writer quotes only the line breaks that are in its own line end, so it is given both.
     writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=separator, lineterminator="\r\n")
-    for row in (columns, *zip(*columns.values(), strict=True)):
-        writer.writerow([escape(cell) if isinstance(cell, str) else cell for cell in row])
+    writer.writerow(_escaped(list(columns)))
+    writer.writerows(zip(*map(_escaped, columns.values()), strict=True))
     return "".join(f"{line[:-2]}\n" for line in lines)
 
 
