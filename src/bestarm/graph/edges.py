@@ -53,7 +53,7 @@ class EdgeStructure(Structure):
         return sorted(self.covers)
 
     def _build_cover(self, metric: Metric, executor: Executor | None, folder: Folder) -> Cover:
-        from bestarm.graph.exact import exact_cover
+        from bestarm.graph.exact.build import exact_cover
 
         if self.n_edges == 0:
             return no_groups(self.n_arms)
@@ -159,21 +159,22 @@ def from_pairs(sources: Any, targets: Any, weights: Any = None, ids: Any = None)
         raise InputError(f"edges has {len(sources):,} sources but {len(targets):,} targets.")
     check_present(sources, "edges")
     check_present(targets, "edges")
+    if sources.dtype.kind != targets.dtype.kind or sources.dtype.kind == "O":
+        named = id_array(sources.tolist() + targets.tolist())
+    else:
+        named = np.concatenate([sources, targets])
     if ids is None:
-        names, ends = _named_by_edges(sources, targets)
-        rows, cols = ends[: len(sources)], ends[len(sources) :]
+        names, ends = _named_by_edges(named)
     else:
         names = Ids.checked(ids)
         check_size(names.n_arms)
-        rows, cols = names.positions(sources, "edges"), names.positions(targets, "edges")
+        ends = names.positions(named, "edges")
+    del named
+    rows, cols = ends[: len(sources)], ends[len(sources) :]
     return EdgeStructure(names.n_arms, undirected(names.n_arms, rows, cols, weights, names)), names
 
 
-def _named_by_edges(sources: Array, targets: Array) -> tuple[Ids, Ints]:
-    if sources.dtype.kind != targets.dtype.kind or sources.dtype.kind == "O":
-        ends = id_array(sources.tolist() + targets.tolist())
-    else:
-        ends = np.concatenate([sources, targets])
+def _named_by_edges(ends: Array) -> tuple[Ids, Ints]:
     if ends.dtype.kind == "O":
         # Mixed ids have no order, so they keep that of their first mention.
         names = Ids.checked(list(dict.fromkeys(ends.tolist())))
@@ -189,6 +190,18 @@ def _named_by_edges(sources: Array, targets: Array) -> tuple[Ids, Ints]:
 def from_networkx(network: Any, weight: str | None = "weight") -> tuple[EdgeStructure, Ids]:
     if not hasattr(network, "adjacency") or not hasattr(network, "nodes"):
         raise InputError(f"network must be a NetworkX graph, not {type(network).__name__}.")
-    edges = list(network.edges(data=True))
-    weights = [attributes.get(weight, 1) for _, _, attributes in edges]
-    return from_pairs([edge[0] for edge in edges], [edge[1] for edge in edges], weights, list(network.nodes))
+    place = {node: position for position, node in enumerate(network)}
+    names, rows, cols, weights = Ids.checked(list(place)), [], [], []
+    is_multigraph = network.is_multigraph()
+    # Several times quicker than `network.edges`. An undirected edge comes twice, and counts once.
+    for node, neighbours in network.adjacency():
+        if is_multigraph:
+            links = [attributes for parallel in neighbours.values() for attributes in parallel.values()]
+            neighbours = [other for other, parallel in neighbours.items() for _ in parallel]
+        else:
+            links = neighbours.values()
+        rows += [place[node]] * len(neighbours)
+        cols += map(place.__getitem__, neighbours)
+        weights += [attributes.get(weight, 1) for attributes in links]
+    edges = undirected(len(place), np.array(rows, int), np.array(cols, int), weights, names)
+    return EdgeStructure(len(place), edges), names

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bestarm.errors import InputError, LimitError
-from bestarm.graph.exact.pairs import fill_resistances
+from bestarm.graph.exact.pairs import all_pairs, fill_resistances
 from bestarm.graph.structure import Adjacency
 from bestarm.linalg.laplacian import components
 from bestarm.runtime.arrays import Floats, Ints, offsets
@@ -47,20 +47,14 @@ def all_resistances(adjacency: Adjacency) -> Resistances:
             f"the largest has {sizes.max():,} arms. A Study's default rule and sampler have no such limit."
         )
     order, sizes = np.lexsort((component, sizes[component])), np.sort(sizes)
-    start, block_start = offsets(sizes), offsets(sizes**2)
-    pairs, error = np.zeros(block_start[-1]), 0.0
-    adjacency = adjacency[order][:, order].astype(float)
-    for size, low, count in zip(*np.unique(sizes, return_index=True, return_counts=True), strict=True):
-        if size > 1:
-            arms = slice(start[low], start[low + count])
-            blocks = pairs[block_start[low] : block_start[low + count]].reshape(count, size, size)
-            try:
-                error = max(error, float(fill_resistances(adjacency[arms, arms], blocks).max()))
-            except np.linalg.LinAlgError:
-                error = np.inf
+    try:
+        pairs, errors = all_pairs(adjacency.astype(float), order, sizes, fill_resistances)
+        error = float(errors[sizes > 1].max(initial=0))
+    except np.linalg.LinAlgError:
+        error = np.inf
     if error > _MOST_ERROR:
         raise InputError(
             f"The weights, from {adjacency.data.min():.3g} to {adjacency.data.max():.3g}, differ too widely "
             "for accurate resistances. Drop the weakest edges."
         )
-    return Resistances(order, start, pairs, error)
+    return Resistances(order, offsets(sizes), pairs, error)

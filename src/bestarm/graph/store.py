@@ -15,6 +15,7 @@ from bestarm.errors import InputError
 from bestarm.graph.archive import NAME, Archive, describe, write_archive
 from bestarm.graph.cover import Cells, Cover, Metric
 from bestarm.graph.edges import Edgeless, EdgeStructure
+from bestarm.graph.exact.cover import ExactCover
 from bestarm.graph.ids import Ids
 from bestarm.graph.index.cover import GroundedCover
 from bestarm.graph.index.stream import mapped_adjacency
@@ -33,6 +34,7 @@ INDEX_VERSION = 1
 CHECKED_WHOLE = 1 << 30
 # Edges that features imply are saved work too, kept beside an index.
 _IMPLIED_EDGES = "index/edges/"
+_COVERS: dict[str, type[Cover]] = {"plain": Cover, "grounded": GroundedCover, "exact": ExactCover}
 
 Arrays = Mapping[str, Array]
 Parts = tuple[Structure, Ids, "Features | None"]
@@ -79,9 +81,7 @@ def _put_fields(prefix: str, record: Cells | Cover) -> dict[str, Array]:
 
 
 def _put_cover(metric: Metric, cover: Cover) -> dict[str, Array]:
-    kind = (
-        "exact" if cover.has_exact_distances else "grounded" if isinstance(cover, GroundedCover) else "plain"
-    )
+    (kind,) = (name for name, each in _COVERS.items() if type(cover) is each)
     scalars = {each.name: value for each in fields(cover) if np.isscalar(value := getattr(cover, each.name))}
     return {
         f"index/{metric}": _as_json({"version": INDEX_VERSION, "kind": kind, "scalars": scalars}),
@@ -96,11 +96,7 @@ def _has_cover(arrays: Arrays, metric: Metric) -> bool:
 
 def _get_cover(arrays: Arrays, metric: Metric) -> Cover:
     about = _from_json(arrays[f"index/{metric}"])
-    kind: type[Cover] = GroundedCover if about["kind"] == "grounded" else Cover
-    if about["kind"] == "exact":
-        from bestarm.graph.exact import ExactCover
-
-        kind = ExactCover
+    kind = _COVERS[about["kind"]]
     cells = Cells(**_get(arrays, f"index/{metric}/cells/"))
     return kind(cells=cells, **_get(arrays, f"index/{metric}/cover/"), **about["scalars"])
 

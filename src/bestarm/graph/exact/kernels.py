@@ -5,6 +5,10 @@ import numpy as np
 from bestarm.runtime.arrays import Floats, Ints
 from bestarm.runtime.compiled import kernel
 
+# The powers of two in a word all differ modulo 67.
+_BIT_NUMBER = np.zeros(67, np.int64)
+_BIT_NUMBER[[2**bit % 67 for bit in range(64)]] = np.arange(64)
+
 
 @kernel
 def add_rows(
@@ -34,23 +38,74 @@ def inverse_to_resistance(block: Floats) -> None:
 
 
 @kernel
-def count_hops(indptr: Ints, indices: Ints, block: Floats) -> None:
-    """Breadth-first search from every arm of one component."""
+def count_hops(indptr: Ints, indices: Ints, step: float, block: Floats) -> None:
+    """Path lengths in one component whose edges all have the length `step`.
+
+    The breadth-first searches from 64 sources share one pass, each with a bit of every arm's word.
+    """
     size = len(block)
-    queue = np.empty(size, np.int32)
-    for source in range(size):
-        hops = block[source]
-        for i in range(size):
-            hops[i] = -1.0
-        hops[source], queue[0], done, found = 0.0, source, 0, 1
-        while found < size:
-            arm = queue[done]
-            done += 1
-            for edge in range(indptr[arm], indptr[arm + 1]):
-                if hops[indices[edge]] < 0:
-                    hops[indices[edge]] = hops[arm] + 1
-                    queue[found] = indices[edge]
-                    found += 1
+    seen, front, reached = np.zeros(size, np.uint64), np.zeros(size, np.uint64), np.zeros(size, np.uint64)
+    active, found = np.empty(size, np.int32), np.empty(size, np.int32)
+    for first in range(0, size, 64):
+        n_found, hops = min(64, size - first), 0
+        for arm in range(size):
+            seen[arm] = 0
+        for bit in range(n_found):
+            found[bit] = first + bit
+            seen[first + bit] = reached[first + bit] = np.uint64(1) << np.uint64(bit)
+        while n_found:
+            active, found, n_active, n_found = found, active, n_found, 0
+            for arm in active[:n_active]:
+                front[arm] = word = reached[arm]
+                reached[arm] = 0
+                while word:
+                    rest = word & (word - np.uint64(1))
+                    block[arm, first + _BIT_NUMBER[(word ^ rest) % np.uint64(67)]] = hops * step
+                    word = rest
+            for arm in active[:n_active]:
+                for other in indices[indptr[arm] : indptr[arm + 1]]:
+                    new = front[arm] & ~seen[other]
+                    if new:
+                        if not reached[other]:
+                            found[n_found] = other
+                            n_found += 1
+                        reached[other] |= new
+                        seen[other] |= new
+            hops += 1
+
+
+@kernel
+def add_arms(
+    indptr: Ints,
+    neighbour: Ints,
+    weights: Floats,
+    squared: bool,
+    block: Floats,
+    first: int,
+    low: int,
+    high: int,
+) -> None:
+    """Fill columns `low` to `high` of the rows from `first` on, from their neighbours' rows.
+
+    With an arm's weights d·p, r(i, x) = 1/d + Σⱼ pⱼ r(j, x) − ½ Σⱼₖ pⱼpₖ r(j, k).
+    """
+    for row in range(len(indptr) - 1):
+        edges, into = range(indptr[row], indptr[row + 1]), block[first + row, low:high]
+        degree = spread = 0.0
+        for edge in edges:
+            degree += weights[edge]
+            for other in range(indptr[row], edge):
+                spread += weights[edge] * weights[other] * block[neighbour[edge], neighbour[other]]
+        for i in range(len(into)):
+            into[i] = (1 - spread / degree) / degree if squared else np.inf
+        for edge in edges:
+            known, share, length = block[neighbour[edge], low:high], weights[edge] / degree, 1 / weights[edge]
+            if squared:
+                for i in range(len(into)):
+                    into[i] += share * known[i]
+            else:
+                for i in range(len(into)):
+                    into[i] = min(into[i], length + known[i])
 
 
 @kernel

@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy.cluster.hierarchy import linkage
-from scipy.spatial.distance import squareform
 
 from bestarm.runtime.arrays import Floats, Ints
 
@@ -15,7 +14,8 @@ _SHRINK = 0.6
 def nest(block: Floats, squared: bool) -> tuple[Ints, list[tuple[int, int, int]]]:
     """An order of the arms in which every group is a run, and (level, first, end) of those below the top."""
     size = len(block)
-    merges = linkage(squareform(block, checks=False), "complete")
+    # SciPy's `squareform` would first copy the whole block.
+    merges = linkage(np.concatenate([row[arm + 1 :] for arm, row in enumerate(block)]), "complete")
     children = merges[:, :2].astype(int).tolist()
     widths = np.sqrt(merges[:, 2]) if squared else merges[:, 2]
     counts = [1] * size + merges[:, 3].astype(int).tolist()

@@ -1,6 +1,6 @@
 """Compiled flows and solves on a connected graph whose arms run outwards from arm 0, the ground.
 
-Matrices are (n, WIDTH) in C order, and row 0 stays zero. `parent` and `link` are a spanning tree and its weights.
+Matrices are (n, WIDTH), and row 0 stays zero. `parent` and `link` are a spanning tree and its weights.
 Where there is a `split`, rows are sorted, and it says where each row's edges turn from inwards to outwards.
 """
 
