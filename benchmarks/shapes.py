@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from bestarm import Graph, Study, replay, report
@@ -72,11 +73,55 @@ def timed(shape, n):
         return np.diff([time.process_time() for _ in steps(shape, n, Path(folder))])
 
 
+def builders(n):
+    """Yields a name, a builder and its input: the power-law graph, or labels, in each usual form."""
+    import networkx as nx
+    import pandas as pd
+
+    rng = np.random.default_rng(n)
+    edges, ids = rng.permutation(n)[power_law(n, rng)], np.char.add("item-", np.arange(n).astype(str))
+    weights = rng.random(len(edges))
+    yield "from_edges, numbers", Graph.from_edges, edges
+    yield "from_edges, weighted", lambda pairs: Graph.from_edges(pairs, weights), edges
+    yield "from_edges, scattered numbers", Graph.from_edges, edges * 1_000_003
+    yield "from_edges, list of pairs", Graph.from_edges, edges.tolist()
+    yield "from_edges, text", Graph.from_edges, ids[edges]
+    yield "from_edges, data frame of text", Graph.from_edges, pd.DataFrame(ids[edges])
+    matrix = Graph.from_edges(edges, weights).adjacency
+    for form in ("csr", "csc", "coo", "lil", "dok"):
+        yield f"from_scipy, {form}", Graph.from_scipy, matrix.asformat(form)
+    yield "from_scipy, one triangle", Graph.from_scipy, sparse.triu(matrix)
+    yield "from_scipy, dense, as many entries", Graph.from_scipy, rng.random((int(matrix.nnz**0.5),) * 2)
+    yield "from_networkx", Graph.from_networkx, nx.Graph(edges.tolist())
+    coarse, fine = ids[rng.integers(100, size=n)], ids[rng.integers(n // 20, size=n)]
+    yield "from_groups, text", Graph.from_groups, fine
+    yield "from_groups, list of text", Graph.from_groups, fine.tolist()
+    yield "from_groups, nested text", Graph.from_groups, [coarse, fine]
+
+
+def time_builders(sizes):
+    def seconds(build, given):
+        start = time.process_time()
+        build(given)
+        return time.process_time() - start
+
+    columns = [{name: seconds(build, given) for name, build, given in builders(n)} for n in (1000, *sizes)][
+        1:
+    ]
+    print(f"| builder | {' | '.join(f'{n:,} arms' for n in sizes)} |\n|{'---|' * (len(sizes) + 1)}")
+    for name in columns[0]:
+        print(f"| {name} | {' | '.join(f'{column[name]:.2f}' for column in columns)} |")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--arms", type=float, nargs="+", default=[2e4, 2e5, 2e6])
     parser.add_argument("--only", nargs="+", choices=SHAPES)
+    parser.add_argument("--builders", action="store_true", help="time each builder in place of each shape")
     arguments = parser.parse_args()
+    if arguments.builders:
+        time_builders([int(n) for n in arguments.arms])
+        return
     timed("power-law", 1000)
     print(f"| graph | arms | {' | '.join(STEPS)} |\n|{'---|' * (len(STEPS) + 2)}")
     for shape in arguments.only or SHAPES:

@@ -113,6 +113,23 @@ def test_many_text_ids_give_the_same_graph_as_numbers(listed):
     assert (graph.adjacency != Graph.from_edges(edges).adjacency).nnz == 0
 
 
+def test_texts_that_share_a_hash_stay_apart(monkeypatch):
+    monkeypatch.setattr("bestarm.graph.ids._MANY_IDS", 0)
+    monkeypatch.setattr("bestarm.graph.ids._keys", np.strings.str_len)
+    graph = Graph.from_edges([("a", "b"), ("b", "cc")])
+    assert graph.ids.tolist() == ["a", "b", "cc"] and graph.n_edges == 2
+
+
+@pytest.mark.parametrize("kind", [nx.Graph, nx.DiGraph, nx.MultiGraph, nx.MultiDiGraph])
+def test_every_kind_of_networkx_graph_gives_its_heaviest_edges(kind):
+    network = kind([("b", "a", {"weight": 2}), ("b", "a", {"weight": 3}), ("a", 1), (1, 1)])
+    network.add_node("alone")
+    graph = Graph.from_networkx(network)
+    assert graph.ids.tolist() == ["b", "a", 1, "alone"]
+    assert graph.adjacency.toarray().tolist() == [[0, 3, 0, 0], [3, 0, 1, 0], [0, 1, 0, 0], [0] * 4]
+    assert Graph.from_networkx(network, weight=None).adjacency.max() == 1
+
+
 def test_a_huge_graph_takes_its_groups_from_the_index(monkeypatch):
     monkeypatch.setattr("bestarm.graph.communities.MAX_LOUVAIN_ARMS", 0)
     monkeypatch.setattr("bestarm.graph.communities._louvain", pytest.fail)

@@ -9,10 +9,11 @@ import numpy as np
 
 from bestarm.errors import InputError
 from bestarm.runtime.arrays import Array, Ints, read_only
+from bestarm.runtime.mapped import blocks_of
 
 # Fixed-width text pads every id to the longest, so a few long ones make objects the smaller choice.
 _MOST_PADDING = 4
-_MANY_IDS = 100_000
+_MANY_IDS, _CACHED_IDS = 100_000, 8192
 
 
 def id_array(ids: Any, name: str = "ids") -> Array:
@@ -42,18 +43,28 @@ def id_array(ids: Any, name: str = "ids") -> Array:
 
 def distinct(ids: Array) -> tuple[Array, Ints]:
     """The distinct ids in order, and the place of each given one among them."""
-    if ids.dtype.kind != "U" or len(ids) <= _MANY_IDS:
-        return np.unique(ids, return_inverse=True)
-    import pyarrow
+    if ids.dtype.kind in "iuU" and len(ids) > _MANY_IDS:
+        import pyarrow
 
-    # Hashing first leaves far less text to sort.
-    padded = pyarrow.py_buffer(np.ascontiguousarray(ids).view(np.uint8))
-    coded = pyarrow.Array.from_buffers(
-        pyarrow.binary(ids.itemsize), len(ids), [None, padded]
-    ).dictionary_encode()
-    found = np.frombuffer(coded.dictionary.buffers()[1], ids.dtype, len(coded.dictionary))
-    names, place = np.unique(found, return_inverse=True)
-    return names, place[np.asarray(coded.indices)]
+        # Hashing first leaves far less to sort.
+        coded = pyarrow.array(_keys(ids)).dictionary_encode()
+        code, example = np.asarray(coded.indices), np.empty(len(coded.dictionary), np.int64)
+        example[code] = np.arange(len(ids))
+        found = ids[example]
+        blocks = zip(blocks_of(code, _CACHED_IDS), blocks_of(ids, _CACHED_IDS), strict=True)
+        if all((found[codes] == own).all() for codes, own in blocks):
+            names, place = np.unique(found, return_inverse=True)
+            return names, place[code]
+    return np.unique(ids, return_inverse=True)
+
+
+def _keys(ids: Array) -> Ints:
+    """A number for each id. Different texts may share one, though hardly ever."""
+    if ids.dtype.kind != "U":
+        return ids.astype(np.int64, copy=False)
+    factors = np.random.default_rng(0).integers(2**63, size=ids.itemsize // 4)
+    letters = ids[:, None].view(np.int32)
+    return np.concatenate([block @ factors for block in blocks_of(letters, _CACHED_IDS)])
 
 
 def check_present(ids: Array, name: str) -> None:
@@ -138,20 +149,9 @@ class Ids:
         """Positions, with -1 for unknown ids."""
         values = self.values
         if values is not None and values.dtype.kind == "O":
-            try:
-                return np.fromiter((self._position_of.get(item, -1) for item in asked.tolist()), np.int64)
-            except TypeError as error:
-                raise InputError(
-                    f"An id must be hashable, such as a number, text or a tuple: {error}."
-                ) from error
-        if len(asked) > _MANY_IDS and asked.dtype.kind == "U":
-            names, which = distinct(asked)
-            if len(names) < len(asked):
-                return self.find(names)[which]
-        if asked.dtype.kind == "O" and len(asked) > 1:
-            return np.concatenate([self.find(id_array([item])) for item in asked])
+            return self._look_up(asked)
         if asked.dtype.kind == "O":
-            asked = np.array(asked.tolist()) if isinstance(asked[0], float | bytes | str) else asked
+            return np.fromiter(map(self._find_object, asked), np.int64, len(asked))
         kind = "i" if values is None else values.dtype.kind
         if asked.dtype.kind not in ("iuf" if kind in "iuf" else kind):
             return np.full(len(asked), -1)
@@ -159,12 +159,30 @@ class Ids:
             known = (asked >= 0) & (asked < self.n_arms)
             if asked.dtype.kind == "f":
                 known &= asked == np.floor(asked)
-            found = np.where(known, asked, 0).astype(np.int64)
-        else:
-            # In the ids' own type, or NumPy would convert all n of them for each search.
-            with np.errstate(invalid="ignore"):
-                found = np.searchsorted(values, asked.astype(values.dtype), sorter=self._order)
-            found = np.minimum(found, self.n_arms - 1)
-            found = found if self._order is None else self._order[found].astype(np.int64)
-            known = values[found] == asked
-        return np.where(known, found, -1)
+            return np.where(known, np.where(known, asked, 0).astype(np.int64), -1)
+        if len(asked) <= _MANY_IDS:
+            return self._search(values, asked)
+        # A search in order stays in the processor's cache.
+        names, which = distinct(asked)
+        return self._search(values, names)[which]
+
+    def _look_up(self, asked: Array) -> Ints:
+        try:
+            return np.fromiter((self._position_of.get(item, -1) for item in asked.tolist()), np.int64)
+        except TypeError as error:
+            raise InputError(
+                f"An id must be hashable, such as a number, text or a tuple: {error}."
+            ) from error
+
+    def _find_object(self, item: Any) -> int:
+        """One Python object among ids of a NumPy type."""
+        typed = np.array([item]) if isinstance(item, float | bytes | str) else id_array([item])
+        return -1 if typed.dtype.kind == "O" else int(self.find(typed)[0])
+
+    def _search(self, values: Array, asked: Array) -> Ints:
+        # In the ids' own type, or NumPy would convert all n of them for each search.
+        with np.errstate(invalid="ignore"):
+            found = np.searchsorted(values, asked.astype(values.dtype), sorter=self._order)
+        found = np.minimum(found, self.n_arms - 1)
+        found = found if self._order is None else self._order[found].astype(np.int64)
+        return np.where(values[found] == asked, found, -1)
