@@ -16,6 +16,8 @@ from bestarm.runtime.sizes import MAX_TICKETS
 PULL_CAP = 10_000_000
 # Squares and sums of larger values would overflow.
 MAX_VALUE = 1e100
+# The samplers that have names: the paper's.
+POLICIES = ("cyclic", "mvm", "jvm-n", "jvm-o")
 
 
 class Stated(NamedTuple):

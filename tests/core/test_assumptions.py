@@ -65,6 +65,7 @@ def test_understated_noise_withholds_the_certificate_until_it_is_corrected():
     study = Study(problem.graph, **{**problem.settings, "noise": 0.45})
     result = study.optimize(problem.evaluate)
     assert (result.stop_reason, result.certified, result.gap) == ("refuted", False, np.inf)
+    assert result.in_play == problem.graph.n_arms
     assert 0.45 <= result.checks[0].least < 1 and "standard deviation" in result.guarantee
     study.update(noise=1.0)
     assert study.optimize(problem.evaluate).certified

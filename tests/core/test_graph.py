@@ -132,7 +132,7 @@ def test_every_kind_of_networkx_graph_gives_its_heaviest_edges(kind):
 
 def test_a_huge_graph_takes_its_groups_from_the_index(monkeypatch):
     monkeypatch.setattr("bestarm.graph.communities.MAX_LOUVAIN_ARMS", 0)
-    monkeypatch.setattr("bestarm.graph.communities._louvain", pytest.fail)
+    monkeypatch.setattr("bestarm.graph.voting.louvain", pytest.fail)
     problem = gallery.get("network", n_arms=30_000)
     study = Study(problem.graph, "maximize", noise=0, budget=12)
     result = study.optimize(problem.means_of, batch_size=6, vectorized=True)

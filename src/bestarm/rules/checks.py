@@ -84,7 +84,7 @@ class NoiseTest:
         if not repeats:
             return Check(title, "untested", "No arm has been pulled twice.")
         seen = float(np.sqrt(self._tally.scatter[slots].sum() / repeats))
-        found = f"{repeats:,} repeated pulls have a standard deviation of {seen:.3g}"
+        found = f"The {repeats:,} repeated pulls have a standard deviation of {seen:.3g}"
         if not self.refutes(self._noise):
             return Check(title, "not refuted", f"{found}.")
         least = _largest_refuted(self.refutes, seen)

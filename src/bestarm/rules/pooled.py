@@ -6,7 +6,6 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from bestarm.errors import LimitError
 from bestarm.graph import Graph
 from bestarm.observations import Ledger, Tally
 from bestarm.observations.log import LOST
@@ -18,7 +17,6 @@ from bestarm.rules.verdict import Check, Verdict
 from bestarm.runtime.arrays import Bools, Ints
 from bestarm.settings import Settings
 
-MAX_LISTED = 20_000_000
 # The leader has the highest point this far from its estimate towards its lower bound. Nearer the estimate,
 # one lucky pull would lead; at the bound, a much-pulled arm would lead for too long.
 _CAUTION = 0.6
@@ -33,6 +31,12 @@ class Standing:
     free: Ints
     pullable: Bools
     rivals: Bools
+
+
+def _undecided(answer: Ints, rivals: Bools) -> Contest:
+    live = rivals.copy()
+    live[answer] = False
+    return Contest(answer, np.inf, live, np.zeros(len(answer), bool))
 
 
 class PooledRule:
@@ -75,9 +79,15 @@ class PooledRule:
         # The highest lower bound may finish a little sooner than the leader does.
         if settings.tolerance < race.gap < np.inf and bounds.lower[race.answer].min() < bounds.lower.max():
             best = self._or_safest(race, bounds, eligible, rivals)
+        if "noise" in refuted:
+            race = _undecided(race.answer, rivals)
         pullable = eligible.copy()
         pullable[ledger.hopeless] = False
         self.standing = Standing(bounds, race, free, pullable, rivals)
+        if "noise" in refuted:
+            return Verdict(
+                ledger.arms[race.answer], np.inf, False, False, self._count_in_play(race), refuted=refuted
+            )
         settled = best.gap <= settings.tolerance
 
         # So far every result has counted. A proof may use only those before their pools' unresolved tickets.
@@ -93,12 +103,11 @@ class PooledRule:
         if not (proved or settled) and ledger.told.lost.any() and self._losses_block(refuted):
             settled, blocking = True, ledger.log.having(*LOST)
         stuck = blocking[:0] if proved or settled else self._stuck()
-        trusted = "noise" not in refuted
         return Verdict(
             answer=ledger.arms[best.answer],
-            gap=best.gap if trusted else np.inf,
-            proved=proved and trusted,
-            settled=(proved or settled or len(stuck) > 0) and trusted,
+            gap=best.gap,
+            proved=proved,
+            settled=proved or settled or len(stuck) > 0,
             n_in_play=self._count_in_play(best if proved else race),
             blocking=blocking if settled and not proved else blocking[:0],
             stuck=stuck,
@@ -149,9 +158,7 @@ class PooledRule:
         if len(answer) >= max(wanted, 1):
             return contest(bounds, answer, rivals, self.settings.tolerance)
         # Too few arms have results to make an answer.
-        live = rivals.copy()
-        live[answer] = False
-        return Contest(answer, np.inf, live, np.zeros(len(answer), bool))
+        return _undecided(answer, rivals)
 
     def _stuck(self) -> Ints:
         """The live rivals, if none can be pulled and more pulls of the answer are unlikely to beat them."""
@@ -193,8 +200,6 @@ class PooledRule:
 
     def in_play(self) -> Ints:
         race, cells, ledger = self.standing.race, self.layers.cells, self.ledger
-        if (number := self._count_in_play(race)) > MAX_LISTED:
-            raise LimitError(f"{number:,} arms are in play, and at most {MAX_LISTED:,} can be listed.")
         live_cells = np.flatnonzero(race.live[len(ledger.arms) :])
         members = cells.members(live_cells)
         slots = np.concatenate([race.answer, np.flatnonzero(race.live[: len(ledger.arms)])])

@@ -81,6 +81,12 @@ class View:
         return read_only(self._tally.counts[self._slots].astype(np.int64))
 
     @cached_property
+    def proof_counts(self) -> Ints:
+        """`counts` without the history that only the model sees."""
+        slots = self._slots
+        return read_only(self._ledger.told.counts[slots].astype(np.int64))
+
+    @cached_property
     def means(self) -> Floats:
         return read_only(self._tally.means[self._slots])
 

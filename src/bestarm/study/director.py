@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bestarm import planning
-from bestarm.errors import InputError, OutOfReachError
+from bestarm.errors import InputError, LimitError, OutOfReachError
 from bestarm.graph import Graph
 from bestarm.graph.communities import community_of
 from bestarm.graph.edges import Edgeless
@@ -29,11 +29,11 @@ if TYPE_CHECKING:
     from bestarm.rules.paper_rule import PaperRule
     from bestarm.samplers.search import Search
 
-POLICIES = ("cyclic", "mvm", "jvm-n", "jvm-o")
 # Each round adds this share to the pulls so far, so on average half of it is spent after the proof is there.
 _ROUND_SHARE = 0.04
 _MOST_LENT = 2000
 MAX_BATCH = 10_000_000
+MAX_LISTED = 20_000_000
 _NONE: Ints = np.empty(0, np.int64)
 
 
@@ -120,9 +120,10 @@ class Director:
         return View(self.graphs, self.settings, self.ledger, self._in_play, among)
 
     def _in_play(self) -> Ints:
+        if (number := self.verdict().n_in_play) > MAX_LISTED:
+            raise LimitError(f"{number:,} arms are in play, and at most {MAX_LISTED:,} can be listed.")
         if self.settings.sigma is None:
             return np.setdiff1d(np.arange(self.graphs[0].n_arms), self.log.excluded, assume_unique=True)
-        self.verdict()
         arms = self.rule.in_play()
         if self.settings.noise == 0 and len(unasked := np.setdiff1d(arms, self._asked())):
             return unasked

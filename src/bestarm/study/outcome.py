@@ -68,7 +68,8 @@ def build_result(director: Director, stopped_by: str | None = None) -> Result:
         return own_estimates or director.model.fit(arms, counts, means, squares)
 
     answer, gap = verdict.answer, verdict.gap
-    if not verdict.proved and director.paper is None and (goal == "search" or not len(answer)):
+    is_guess = goal == "search" or not len(answer) or "noise" in verdict.refuted
+    if is_guess and not verdict.proved and director.paper is None:
         allowed = np.flatnonzero(~np.isin(arms, excluded))
         if settings.noise == 0 or len(allowed) < 2:
             answer = arms[best_of(means, arms, allowed, settings.top_k, settings.seed)]

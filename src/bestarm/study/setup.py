@@ -9,8 +9,7 @@ from bestarm.graph import Graph
 from bestarm.graph.edges import EdgeStructure
 from bestarm.rules.levels import draw_size
 from bestarm.runtime.arrays import Ints
-from bestarm.settings import PULL_CAP, Settings
-from bestarm.study.director import POLICIES
+from bestarm.settings import POLICIES, PULL_CAP, Settings
 
 
 def checked_graphs(graph: Any) -> tuple[Graph, ...]:
