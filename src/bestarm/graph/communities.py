@@ -7,7 +7,7 @@ import numpy as np
 from bestarm.graph.cover import Cover
 from bestarm.graph.edges import EdgeStructure
 from bestarm.graph.graph import Graph
-from bestarm.graph.structure import Adjacency, Structure
+from bestarm.graph.structure import Structure
 from bestarm.runtime.arrays import Ints
 
 # Past this the edges may not fit in memory, and the index's smallest groups serve.
@@ -28,8 +28,10 @@ def community_of(graph: Graph, arms: Ints) -> Ints:
         groups = of_cell[cover.cells.holding(arms)]
         return np.where(groups >= 0, groups, cover.n_groups + arms)
     if structure not in _found:
-        _found[structure] = _louvain(graph.adjacency)
-    return _found[structure][arms]
+        from bestarm.graph.voting import louvain
+
+        _found[structure] = louvain(graph.adjacency)
+    return _found[structure][arms].astype(np.int64)
 
 
 def community_around(graph: Graph, arm: int) -> Ints:
@@ -50,21 +52,3 @@ def _cell_groups(structure: Structure) -> tuple[Cover, Ints]:
     for groups in cover.groups:
         finest = np.where(groups >= 0, groups, finest)
     return cover, finest
-
-
-def _louvain(edges: Adjacency) -> Ints:
-    """Let arms vote, merge each label into one node, and go on while that merges any."""
-    from scipy.sparse import csr_array
-
-    from bestarm.graph.voting import settle_labels
-
-    rng, community = np.random.default_rng(0), np.arange(edges.shape[0])
-    while True:
-        size = edges.shape[0]
-        labels = np.arange(size)
-        settle_labels(edges.indptr, edges.indices, edges.data, rng.permutation(size), labels)
-        kept, labels = np.unique(labels, return_inverse=True)
-        if len(kept) == size:
-            return community
-        merge = csr_array((np.ones(size), (np.arange(size), labels)))
-        community, edges = labels[community], (merge.T @ edges @ merge).tocsr()

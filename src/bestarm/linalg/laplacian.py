@@ -18,6 +18,18 @@ def components(adjacency: Any) -> Ints:
     return np.asarray(csgraph.connected_components(adjacency, connection="strong")[1], np.int64)
 
 
+def contracted(adjacency: Any, label: Ints) -> Any:
+    """The total weight between labels 0, 1, …, with that within each on the diagonal."""
+    n_arms, index_type = len(label), adjacency.indices.dtype
+    rows = np.ones(n_arms, adjacency.dtype), label.astype(index_type), np.arange(n_arms + 1, dtype=index_type)
+    member = sparse.csr_array(rows, shape=(n_arms, int(label.max()) + 1))
+    # Renaming the columns is the product with `member`, and far quicker.
+    renamed = sparse.csr_array(
+        (adjacency.data, member.indices[adjacency.indices], adjacency.indptr), member.shape
+    )
+    return member.T.tocsr() @ renamed
+
+
 def energy(adjacency: Any, values: Floats) -> float:
     """xᵀLx. Summing over edges avoids the cancellation in the matrix product."""
     edges = adjacency.tocoo()

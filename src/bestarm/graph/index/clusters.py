@@ -4,6 +4,7 @@ import numpy as np
 
 from bestarm.graph.index import row_kernels
 from bestarm.graph.index.rows import Rows
+from bestarm.linalg import laplacian
 from bestarm.runtime.arrays import Floats, Ints
 
 # Any part of a well-mixed cluster loses more than this share of its weight, so merging stops at whole ones.
@@ -13,12 +14,7 @@ _MOST_ROUNDS = 30
 
 
 def contracted(graph: Rows, label: Ints) -> Rows:
-    """The total weight between labels 0, 1, …, with that within each on the diagonal."""
-    from scipy.sparse import csr_array
-
-    arms = np.arange(graph.n + 1, dtype=np.int32)
-    member = csr_array((np.ones(graph.n, np.float32), label, arms), shape=(graph.n, int(label.max()) + 1))
-    return Rows.of(member.T.tocsr() @ (graph.matrix() @ member))
+    return Rows.of(laplacian.contracted(graph.matrix(), label))
 
 
 def leaving(coarse: Rows) -> Floats:
@@ -44,4 +40,4 @@ def find_clusters(graph: Rows) -> Ints:
     for _ in range(2 * _SWEEPS):
         if not row_kernels.vote(*graph, everyone, cluster, 0):
             break
-    return graph.reordered(np.arange(graph.n, dtype=np.int32), cluster).components()
+    return graph.pieces(cluster)

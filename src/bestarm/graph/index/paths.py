@@ -66,5 +66,4 @@ def _balls(groups: Groups, degree: Floats, distance: Floats, most: Floats, level
     turn = np.lexsort((np.where(is_plain, 0, -degree), label)).astype(np.int32)
     seed = path_kernels.carve(*groups.rows, groups.rows.is_even, groups.start, turn, width, reach, most)
     # Rounding can cut a ball off from part of itself.
-    piece = groups.rows.reordered(np.arange(len(seed), dtype=np.int32), seed).components()
-    return np.where(seed < 0, -1, piece)
+    return np.where(seed < 0, -1, groups.rows.pieces(seed)) if seed.max() >= 0 else seed

@@ -33,8 +33,7 @@ class Sketching:
 
 
 def resistance_levels(graph: Rows, label: Ints, most_groups: float, sketching: Sketching) -> list[Level]:
-    """The connected groups of `label`, then balls of clusters, then the clusters themselves."""
-    graph = graph.reordered(np.arange(graph.n, dtype=np.int32), label)
+    """The components, which `label` numbers, then balls of clusters, then the clusters themselves."""
     levels = [_measure(graph, label, sketching, 0)]
     # No group can bring an arm nearer than its own edges and the centre's allow.
     degree = np.maximum(graph.degrees(), 1e-300)

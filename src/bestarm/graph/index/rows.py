@@ -80,6 +80,10 @@ class Rows(NamedTuple):
         place[arms] = np.arange(len(arms), dtype=np.int32)
         return self.gathered(arms, place, label)
 
+    def pieces(self, label: Ints) -> Ints:
+        """The components that remain of each label's own edges."""
+        return self.reordered(np.arange(self.n, dtype=np.int32), label).components()
+
     def components(self) -> Ints:
         parent = np.arange(self.n, dtype=np.int32)
         row_kernels.join(*self, 0, 0.0, parent)
@@ -97,6 +101,8 @@ class Groups(NamedTuple):
     @classmethod
     def of(cls, graph: Rows, label: Ints) -> "Groups":
         """Arms with the label -1 are left out. Other labels keep their order but may close up."""
+        if not label.any():
+            return cls(graph, np.arange(graph.n, dtype=np.int32), np.array([0, graph.n]))
         order, start = sort_by_code(label + 1, int(label.max()) + 2)
         arms = order[start[1] :]
         return cls(graph.reordered(arms, label), arms, np.unique(start[1:]) - start[1])
