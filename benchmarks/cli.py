@@ -180,7 +180,6 @@ def inputs(kinds, options):
 
 
 def sweep(options):
-    """The first row of a kind also pays for any compiling, unless the cache is warm."""
     for kind, n_arms, (make, settings) in inputs(STUDIES, options):
         arms = make(n_arms, np.random.default_rng(n_arms))
         runs = [*first_steps(arms, settings), bestarm("report", "study.db")]
@@ -206,7 +205,8 @@ def cold(options):
             first, again = (
                 sum(run.cpu for run in first_steps(arms, settings, NUMBA_CACHE_DIR=cache)) for _ in range(2)
             )
-        yield kind, f"{n_arms:,}", f"{first:.1f}", f"{again:.1f}", f"{first - again:.1f}", "≤ 15"
+            kernels = len(list(Path(cache).rglob("*.nbc")))
+        yield kind, f"{n_arms:,}", kernels, f"{first:.1f}", f"{again:.1f}", f"{first - again:.1f}", "≤ 15"
 
 
 HEADS = {
@@ -216,7 +216,15 @@ HEADS = {
         *("report", "plan", "replay", "peak MiB"),
     ),
     formats: ("`new` from", "arms", "measured"),
-    cold: ("first steps, in CPU seconds", "arms", "empty cache", "warm cache", "compiling", "target"),
+    cold: (
+        "first steps, in CPU seconds",
+        "arms",
+        "kernels",
+        "empty cache",
+        "warm cache",
+        "compiling",
+        "target",
+    ),
 }
 
 

@@ -73,6 +73,14 @@ def test_the_papers_rule_and_sampler_ask_what_they_do_in_python(cli):
     assert [row["id"] for row in cli.json("ask s.db 8")["plate"]] == twin.ask(8).arms.tolist()
 
 
+def test_status_says_why_a_study_stopped_with_no_answer(cli):
+    write_clusters(cli)
+    cli("new s.db edges.csv --maximize --noise 1 --smoothness 0.1 --rule grub")
+    cli("ask s.db 3")
+    cli("fail s.db --pending")
+    assert "`bestarm update STUDY --random-losses`" in cli("status s.db").out
+
+
 def test_each_way_of_joining_adds_a_graph_and_statements_name_theirs(cli):
     write_clusters(cli)
     rows = [

@@ -222,6 +222,15 @@ def test_results_move_to_a_larger_library_by_what_candidates_are_and_not_by_row_
     assert cli.values() == {"4": 7}
 
 
+@pytest.mark.parametrize("ways", ["--features rate", "--features rate --groups solvent"])
+def test_a_result_goes_to_the_candidate_that_matches_in_all_its_columns(cli, ways):
+    cli.write("grid.csv", [{"rate": rate, "solvent": name} for rate in (1, 2) for name in ("oil", "water")])
+    cli(f"new s.db grid.csv {ways} --maximize --budget 4")
+    cli.write("mine.csv", [{"rate": 2, "solvent": "water", "value": 7}])
+    cli("tell s.db mine.csv")
+    assert cli.values() == {"4": 7}
+
+
 @pytest.mark.parametrize("ids", [None, [10, 20], [("a", 1), "b"]])
 def test_a_study_made_in_python_takes_plates(cli, ids):
     graph = Graph.edgeless(2, ids=ids)

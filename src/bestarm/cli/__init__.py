@@ -17,7 +17,7 @@ from bestarm.cli.tickets import cancel, fail, retract, tickets
 
 app = typer.Typer(
     help="Find the best of very many costly, noisy options, using a similarity graph over them. "
-    "An option is called an arm, and one evaluation of it a pull.",
+    "Each candidate is an arm, and one evaluation of it is a pull.",
     epilog="""\b
 Examples:
   bestarm demo

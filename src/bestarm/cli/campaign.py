@@ -29,6 +29,8 @@ class Campaign:
         self.id_column: str = study.note("id_column") or "id"
         # Row numbers mean nothing outside this study.
         self.is_numbered: bool = study.note("numbered", False)
+        # Rows that are equal in these columns are copies of one candidate.
+        self.described_by: list[str] = study.note("described_by", [])
         self.columns = [self.id_column, *(name for name in self.own_columns if name != self.id_column)]
 
     def heading(self, column: str) -> str:

@@ -13,7 +13,7 @@ from bestarm.cli.output import counted
 from bestarm.errors import InputError
 from bestarm.graph import Graph
 from bestarm.graph.ids import Ids, id_array
-from bestarm.graph.readers import is_table_without_edges
+from bestarm.graph.readers import is_table_without_edges, may_be_table
 from bestarm.tables import Dialect, Rows, open_table
 from bestarm.tables import cells as arrays
 
@@ -24,7 +24,7 @@ _TOTALS = ("total", "totals", "grand total", "sum", "average")
 class Candidates:
     """rows: one for each arm, in order, unless the arms came from a graph's file alone.
     joined_by: the columns that the graphs were built from.
-    described_by: those of them that say what a candidate is, which a label that many share does not.
+    is_described: whether those columns say what a candidate is, which labels and edges do not.
     """
 
     graphs: list[Graph]
@@ -32,7 +32,7 @@ class Candidates:
     rows: Rows | None = None
     id_column: int | None = None
     joined_by: Sequence[int] = ()
-    described_by: Sequence[int] = ()
+    is_described: bool = False
 
     @property
     def n_arms(self) -> int:
@@ -65,7 +65,8 @@ def _from_graph(path: Path, edges: EdgeOptions, dialect: Dialect) -> Candidates:
     try:
         graph = read_graph(path, edges, dialect)
     except InputError as error:
-        error.add_note(f"It was read as a graph. If it lists candidates, give {WAYS_TO_JOIN}.")
+        if may_be_table(path):
+            error.add_note(f"It was read as a graph. If it lists candidates, give {WAYS_TO_JOIN}.")
         raise
     return Candidates([graph], f"{counted(graph.n_arms, 'arm')} and {counted(graph.n_edges, 'edge')}")
 
@@ -76,7 +77,7 @@ def _from_table(
     named = [*(join.name for join in arms.joins if join.option != "graph"), *expect]
     parts = [part.strip() for name in named for part in name.split(",")]
     table = open_table(path, [arms.id or "id", *named, *parts], dialect)
-    used = {join: columns_of(join, table) for join in arms.joins}
+    used = list(dict.fromkeys(column for join in arms.joins for column in columns_of(join, table)))
     id_column = table.column(arms.id) if arms.id else table.find("id")
     if id_column is None and arms.graph:
         id_column = 0
@@ -90,8 +91,8 @@ def _from_table(
         f"{counted(len(rows), 'candidate')}, {'joined ' + ' and '.join(ways) if made else 'not joined'}",
         rows,
         id_column,
-        joined_by=[column for columns in used.values() for column in columns],
-        described_by=[column for join in used if join.option != "groups" for column in used[join]],
+        joined_by=used,
+        is_described=bool(arms.smiles or arms.sequence or arms.features) and not arms.graph,
     )
 
 

@@ -1,7 +1,7 @@
 """What a spreadsheet does to an id that it takes for a number, a date or a formula."""
 
 import re
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 
 from bestarm.tables.numbers import is_number
 from bestarm.tables.writer import unescape
@@ -21,11 +21,11 @@ _SPREADSHEET_DIGITS = 15
 def _same_number(original: str, found: str) -> bool:
     try:
         exact, shown = (Decimal(text.replace(",", ".")) for text in (original, found))
-        digits = len(shown.as_tuple().digits) if "e" in found.lower() else _SPREADSHEET_DIGITS
-        if "." in found and len(found) >= 11:  # The width of a cell in the general format.
-            digits = len(shown.as_tuple().digits)
+        # A cell in the general format shows 11 characters, and rounds what does not fit.
+        is_rounded = "e" in found.lower() or ("." in found and len(found) >= 11)
+        digits = len(shown.as_tuple().digits) if is_rounded else _SPREADSHEET_DIGITS
         return abs(exact - shown) < Decimal(10) ** (exact.adjusted() - digits + 1)
-    except (InvalidOperation, ArithmeticError):
+    except ArithmeticError:
         return False
 
 

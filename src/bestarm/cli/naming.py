@@ -49,9 +49,6 @@ def arms_of(campaign: Campaign, rows: Rows, not_from: Sequence[int] = (), copies
         if (column := table.find(campaign.heading(name))) is not None and column not in not_from
     }
     id_column = present.pop(campaign.id_column, None)
-    describing = campaign.study.note("described_by", [])
-    if describing and all(name in present for name in describing):
-        present = {name: present[name] for name in describing}
     if id_column is not None and not (campaign.is_numbered and present):
         return _by_id(campaign, rows, id_column)
     if not present:
@@ -80,25 +77,33 @@ def _comparable(text: str) -> str | float:
 def _by_columns(
     campaign: Campaign, rows: Rows, columns: dict[str, int], id_column: int | None
 ) -> Iterator[list[int]]:
-    """For each row, the arms that have its cells: one, or the copies of a repeated candidate."""
+    """For each row, the arms that have its cells: one, or the copies of a repeated candidate.
+
+    The columns that describe a candidate must match. The others, and the id, only choose among such matches.
+    """
+    describing = campaign.described_by or campaign.own_columns
+    needed = describing if set(describing) <= set(columns) else list(columns)
     own = campaign.candidates(np.arange(campaign.study.graph.n_arms))
-    keys = list(zip(*(map(_comparable, rows.text(column)) for column in columns.values()), strict=True))
+    given = {name: list(map(_comparable, rows.text(column))) for name, column in columns.items()}
+    keys = list(zip(*(given[name] for name in needed), strict=True))
     matches: dict[tuple[str | float, ...], list[int]] = {key: [] for key in keys}
-    for position, key in enumerate(zip(*(map(_comparable, own[name]) for name in columns), strict=True)):
+    for position, key in enumerate(zip(*(map(_comparable, own[name]) for name in needed), strict=True)):
         if key in matches:
             matches[key].append(position)
     by_id = [-1] * len(rows) if id_column is None else campaign.find(rows.text(id_column)).tolist()
-    describing = campaign.study.note("described_by") or campaign.own_columns
-    first_column = next(iter(columns.values()))
     for index, key in enumerate(keys):
         alike = matches[key]
         if not alike:
-            raise rows.fault(index, first_column, f"matches no candidate in {listed(map(repr, columns))}")
+            problem = f"matches no candidate in {listed(map(repr, needed))}"
+            raise rows.fault(index, columns[needed[0]], problem)
         if by_id[index] in alike:
             alike = [by_id[index]]
-        if alike[1:] and len({tuple(own[name][position] for name in describing) for position in alike}) > 1:
-            problem = f"matches {len(alike):,} candidates. Add the column {campaign.id_column!r}"
-            raise rows.fault(index, first_column, problem)
+        if len(alike) > 1:
+            for name, cells in given.items():
+                alike = [arm for arm in alike if _comparable(own[name][arm]) == cells[index]] or alike
+            if len({tuple(own[name][arm] for name in describing) for arm in alike}) > 1:
+                problem = f"matches {len(alike):,} candidates. Add the column {campaign.id_column!r}"
+                raise rows.fault(index, columns[needed[0]], problem)
         yield alike
 
 

@@ -78,7 +78,7 @@ def _what_to_keep(found: "Candidates") -> tuple[dict[str, Any], dict[str, Any]]:
     if found.id_column is not None and not names[found.id_column]:
         return columns, {}
     id_column = None if found.id_column is None else names[found.id_column]
-    described_by = [names[column] for column in dict.fromkeys(found.described_by)]
+    described_by = [names[column] for column in found.joined_by] if found.is_described else []
     return columns, {"id_column": id_column, "numbered": id_column is None, "described_by": described_by}
 
 

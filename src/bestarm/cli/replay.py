@@ -52,6 +52,21 @@ def _known_values(found: "Candidates", names: list[str] | None) -> Any:
     return np.column_stack([rows.numbers(place) for place in columns])
 
 
+def _settings(stated: StudyOptions, graphs: list[str]) -> dict[str, Any]:
+    if stated.smoothness != ["exact"]:
+        return stated.settings(graphs)
+    if len(graphs) > 1:
+        raise InputError("--smoothness exact is for a single graph.")
+    return replace(stated, smoothness=None).settings(graphs) | {"smoothness": "exact"}
+
+
+def _scores(ratings: str | None) -> list[float] | None:
+    try:
+        return None if ratings is None else [float(score) for score in ratings.split(",")]
+    except ValueError:
+        raise InputError(f"--ratings must be numbers, such as 1,2,3, not {ratings!r}.") from None
+
+
 def replay(
     file: Annotated[Path, Argument(metavar="FILE", help="A table of candidates and values, or a graph.")],
     stated: StudyOptions,
@@ -90,9 +105,7 @@ def replay(
         file, arms = means, replace(arms, graph=[str(file), *(arms.graph or ())])
     if arms == ArmOptions():
         raise InputError(f"Give a graph and then a table of its means, or a table with {WAYS_TO_JOIN}.")
-    is_exact = stated.smoothness == ["exact"]
-    settings = (replace(stated, smoothness=None) if is_exact else stated).settings(arms.graph_names(file))
-    settings |= {"smoothness": "exact"} if is_exact else {}
+    settings, scores = _settings(stated, arms.graph_names(file)), _scores(ratings)
     if plot is not None:
         require("matplotlib")
         if plot.suffix.lower() not in (".png", ".svg", ".pdf") or not plot.parent.is_dir():
@@ -101,7 +114,7 @@ def replay(
     comparison = compare(
         found.graphs,
         _known_values(found, value),
-        ratings=None if ratings is None else ratings.split(","),  # type: ignore[arg-type]
+        ratings=scores,
         batch_size=batch_size,
         seeds=seeds,
         methods=[method.strip() for method in methods.split(",") if method != "none"],

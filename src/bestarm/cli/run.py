@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,8 +15,10 @@ from bestarm.cli.status import standing, summary
 
 if TYPE_CHECKING:
     from bestarm.cli.campaign import Campaign
+    from bestarm.cli.program import Program
 
 MAX_WORKERS = 1024
+_LEADERS_SHOWN = 5
 # Failures use up the budget, so a broken program must be noticed soon.
 _MOST_IN_A_ROW = 10
 _WINDOW, _MOST_IN_WINDOW = 30, 27
@@ -76,6 +78,21 @@ def _ending_like_ctrl_c() -> Iterator[None]:
             signal.signal(ending, signal.SIG_DFL)
 
 
+def _evaluator(campaign: "Campaign", program: "Program") -> Callable[[Any], float]:
+    from bestarm.cli.program import ProgramError
+
+    reading, (low, high) = threading.Lock(), campaign.study.settings.limits
+
+    def evaluate(arm: Any) -> float:
+        with reading:
+            (candidate,) = campaign.records(campaign.positions([arm]))
+        if not low <= (value := program(candidate)) <= high:
+            raise ProgramError(f"{value:g} is outside the range of values, {low:g} to {high:g}")
+        return value
+
+    return evaluate
+
+
 def run(
     study: StudyFile,
     command: Annotated[
@@ -105,16 +122,7 @@ def run(
 
     with opened(study) as campaign, _ending_like_ctrl_c():
         program = Program(command, campaign.columns, timeout)
-        failures, reading = _Failures(campaign, retries), threading.Lock()
-        low, high = campaign.study.settings.limits
-
-        def evaluate(arm: Any) -> float:
-            with reading:
-                (candidate,) = campaign.records(campaign.positions([arm]))
-            if not low <= (value := program(candidate)) <= high:
-                raise ProgramError(f"{value:g} is outside the range of values, {low:g} to {high:g}")
-            return value
-
+        evaluate, failures = _evaluator(campaign, program), _Failures(campaign, retries)
         try:
             result = campaign.study.optimize(
                 evaluate, budget, batch_size, workers=workers, catch=ProgramError, callback=failures
@@ -129,9 +137,8 @@ def run(
             campaign.study.include(failures.given_up)
             result, code, failures.given_up = None, Exit.PROGRAM_FAILS, []
             warn("Error: stopped, because nearly every job fails. Fix the program and run again.")
-        reply = standing(
-            campaign, summary(campaign, result or campaign.study.result(), 5 * (code == Exit.DONE))
-        )
+        n_leaders = _LEADERS_SHOWN if code == Exit.DONE else 0
+        reply = standing(campaign, summary(campaign, result or campaign.study.result(), n_leaders))
     this_run = {"told": failures.n_told, "failures": failures.errors, "gave_up_on": failures.given_up}
     said = f"This run: {counted(failures.n_told, 'result')} and {counted(len(failures.errors), 'failure')}."
     if failures.given_up:

@@ -14,6 +14,7 @@ from bestarm.errors import InputError
 if TYPE_CHECKING:
     from bestarm.cli.campaign import Campaign
     from bestarm.result import Result
+    from bestarm.study.overview import Overview
 
 _MOST_COLUMNS_SHOWN = 4
 
@@ -29,11 +30,12 @@ def summary(campaign: "Campaign", result: "Result", top: int) -> dict[str, Any]:
 
 
 def standing(campaign: "Campaign", answer: dict[str, Any]) -> Reply:
+    """`answer` comes from `summary`, or is empty to give only counts and the best raw mean."""
     study = campaign.study
-    counts, n_arms = study.status(), study.graph.n_arms
+    counts = study.status()
     data = {
         "study": campaign.path,
-        "n_arms": n_arms,
+        "n_arms": study.graph.n_arms,
         **{
             name: getattr(counts, name)
             for name in ("pulls", "pending", "spent", "budget", "history", "excluded")
@@ -42,34 +44,46 @@ def standing(campaign: "Campaign", answer: dict[str, Any]) -> Reply:
         "best_measured": {"id": counts.best_measured, "mean": counts.best_mean, "pulls": counts.best_pulls},
         "settings": asdict(study.settings),
     } | answer
-    others = {state: number for state, number in counts.tickets.items() if state not in ("told", "hint")}
-    others |= {"from history": counts.history}
-    tally = [counted(counts.pulls, "result"), *(f"{n:,} {state}" for state, n in others.items() if n)]
-    budget = f"; {counts.spent:,} of a budget of {counts.budget:,} spent" if counts.budget else ""
-    excluded = f", {counts.excluded:,} excluded" if counts.excluded else ""
     parts: list[str | Grid] = [
-        f"{campaign.path}: {counted(n_arms, 'arm')}{excluded}, to {study.settings.direction}.",
-        f"{', '.join(tally)}{budget}.",
+        *_tally(campaign, counts),
+        *(_verdict(answer) if answer else _best_raw(counts)),
     ]
-    if not answer and counts.best_measured is not None:
-        over = counted(counts.best_pulls, "pull")
-        parts.append(f"Best raw mean: {counts.best_measured}, with {counts.best_mean:g} over {over}.")
-    if answer.get("answer"):
-        state = "certified" if answer["certified"] else "not certified"
-        ending = (
-            f"; stopped: {answer['stop_reason']}" if answer["stop_reason"] not in (None, "certified") else ""
-        )
-        parts += [
-            f"Best: {listed(answer['answer'], 5)} ({state}{ending}).",
-            in_command_words(answer["guarantee"]),
-        ]
     if answer.get("top"):
         parts += [_leaders(campaign, answer["top"]), "Estimates and intervals are the model's guesses."]
     return Reply(data, parts)
 
 
+def _tally(campaign: "Campaign", counts: "Overview") -> list[str]:
+    study = campaign.study
+    others = {state: number for state, number in counts.tickets.items() if state not in ("told", "hint")}
+    others |= {"from history": counts.history}
+    tally = [counted(counts.pulls, "result"), *(f"{n:,} {state}" for state, n in others.items() if n)]
+    budget = f"; {counts.spent:,} of a budget of {counts.budget:,} spent" if counts.budget else ""
+    excluded = f", {counts.excluded:,} excluded" if counts.excluded else ""
+    return [
+        f"{campaign.path}: {counted(study.graph.n_arms, 'arm')}{excluded}, to {study.settings.direction}.",
+        f"{', '.join(tally)}{budget}.",
+    ]
+
+
+def _best_raw(counts: "Overview") -> list[str]:
+    if counts.best_measured is None:
+        return []
+    over = counted(counts.best_pulls, "pull")
+    return [f"Best raw mean: {counts.best_measured}, with {counts.best_mean:g} over {over}."]
+
+
+def _verdict(answer: dict[str, Any]) -> list[str]:
+    reason, guarantee = answer["stop_reason"], in_command_words(answer["guarantee"])
+    if not answer["answer"]:
+        return [f"Stopped: {reason}.", guarantee] if reason else []
+    state = "certified" if answer["certified"] else "not certified"
+    ending = "" if reason in (None, "certified") else f"; stopped: {reason}"
+    return [f"Best: {listed(answer['answer'], 5)} ({state}{ending}).", guarantee]
+
+
 def _leaders(campaign: "Campaign", top: list[dict[str, Any]]) -> Grid:
-    shown = [campaign.id_column, *(campaign.study.note("described_by") or campaign.columns[1:2])]
+    shown = [campaign.id_column, *(campaign.described_by or campaign.columns[1:2])]
     shown = list(dict.fromkeys(shown))[: _MOST_COLUMNS_SHOWN + 1]
     return Grid(
         [*shown, "estimate", "90% from", "to", "mean", "pulls"],

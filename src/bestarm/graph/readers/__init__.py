@@ -49,9 +49,11 @@ def read(
     return read_edge_list(layout, ids, comments)
 
 
+def may_be_table(path: Path) -> bool:
+    return extension(path) in (".csv", ".tsv", ".txt", *WORKBOOKS, *PARQUET_FILES)
+
+
 def is_table_without_edges(path: Path, dialect: Dialect) -> bool:
     """Whether a file seems to list candidates, though `read` might make edges of its first two columns."""
-    kind = extension(existing_file(path))
-    if kind in SMILES_FILES:
-        return True
-    return kind in (".csv", ".tsv", ".txt", *WORKBOOKS, *PARQUET_FILES) and names_no_ends(path, dialect)
+    file = existing_file(path)
+    return extension(file) in SMILES_FILES or (may_be_table(file) and names_no_ends(file, dialect))
