@@ -9,9 +9,8 @@ from PIL import Image
 
 from bestarm import Study
 from bestarm.samplers.paper_run import run_grub
-from bestarm.settings import Settings
+from bestarm.settings import POLICIES, Settings
 
-POLICIES = ["cyclic", "mvm", "jvm-n", "jvm-o"]
 METHODS = [*POLICIES, "graph-free UCB", "default"]
 STYLES = {
     "cyclic": {"color": "#0072B2", "marker": "o"},

@@ -7,9 +7,9 @@ from scipy.sparse import csgraph
 from bestarm import Graph, Grub, Study, gallery
 from bestarm.gallery import Problem
 from bestarm.linalg.laplacian import laplacian
-from bestarm.samplers.paper import POLICIES, PaperPolicy
+from bestarm.samplers.paper import PaperPolicy
 from bestarm.samplers.paper_run import run_grub
-from bestarm.settings import Settings
+from bestarm.settings import POLICIES, Settings
 
 pytestmark = pytest.mark.parametrize("policy", POLICIES)
 RHO = 0.05
@@ -143,3 +143,10 @@ def test_ties_break_at_random(policy):
         for seed in range(60)
     }
     assert len(seconds) == 8
+
+
+@pytest.mark.parametrize("noise", [0, 0.3])
+def test_history_that_the_proof_cannot_use_does_not_count_as_pulls(policy, noise):
+    study = Study(Graph.edgeless(3), "maximize", noise=noise, sampler=policy, budget=500)
+    study.add_history([0], [1.0], counts=[100_000])
+    assert study.optimize(lambda arm: 1.0 - arm).certified

@@ -11,13 +11,13 @@ from bestarm.graph import Graph
 from bestarm.rules import grub_kernels as kernels
 from bestarm.rules.grub_design import Design, default_rho, resistances_for, typical_resistance
 from bestarm.runtime.arrays import Floats, Ints
-from bestarm.settings import Settings
+from bestarm.settings import POLICIES, Settings
 
 if TYPE_CHECKING:
     from bestarm.rules.grub_state import GrubState
     from bestarm.samplers.view import View
 
-POLICIES = {"cyclic": kernels.CYCLIC, "mvm": kernels.MVM, "jvm-n": kernels.JVM_N, "jvm-o": kernels.JVM_O}
+_CODES = dict(zip(POLICIES, (kernels.CYCLIC, kernels.MVM, kernels.JVM_N, kernels.JVM_O), strict=True))
 
 
 class PaperPolicy:
@@ -35,7 +35,7 @@ class PaperPolicy:
     def __init__(self, name: str, graph: Graph, settings: Settings, state: GrubState | None = None) -> None:
         if name not in POLICIES:
             raise InputError(f"sampler must be one of {', '.join(map(repr, POLICIES))}, not {name!r}.")
-        self._policy, self._state, self._exact = POLICIES[name], state, settings.noise == 0
+        self._policy, self._state, self._exact = _CODES[name], state, settings.noise == 0
         self._design = _own_design(graph, settings) if state is None else state.design
         self._counted = np.ones(graph.n_arms)
         self._scored: tuple[Ints, Ints] | None = None
@@ -100,7 +100,7 @@ class PaperPolicy:
     def _counts(self, view: View, pending: Ints) -> Floats:
         slot_of = self._design.slot_of
         counts = np.bincount(slot_of[pending], minlength=len(slot_of)).astype(float)
-        counts[slot_of[view.arms]] += view.counts
+        counts[slot_of[view.arms]] += view.proof_counts
         return counts
 
     def _follow(self, counts: Floats) -> None:

@@ -13,7 +13,11 @@ from bestarm.graph.exact.pairs import tamed
 from bestarm.graph.resistance import all_resistances
 from bestarm.linalg.laplacian import components
 from bestarm.runtime.arrays import Floats, Ints
+from bestarm.settings import POLICIES
 from bestarm.theory.objects import Instance, influence_within
+
+# The arms of each component that has an edge, and the resistances between them.
+Blocks = list[tuple[Ints, Floats]]
 
 
 @dataclass(frozen=True)
@@ -122,43 +126,55 @@ def policy_pulls(
 
     It counts the best arm too. docs/policies.md states and proves the bounds.
     """
-    if policy not in ("cyclic", "mvm", "jvm-n", "jvm-o"):
-        raise InputError(f'policy must be "cyclic", "mvm", "jvm-n" or "jvm-o", not {policy!r}.')
+    if policy not in POLICIES:
+        raise InputError(f"policy must be one of {', '.join(map(repr, POLICIES))}, not {policy!r}.")
     instance = Instance(graph, means, noise, smoothness, confidence, tolerance, rho)
     instance.check_one_best()
     if graph.n_arms == 1:
         return 0.0
-    best, gaps = instance.best, instance.gaps.copy()
-    gaps[best] = np.partition(gaps, 1)[1]
+    gaps = instance.gaps.copy()
+    gaps[instance.best] = np.partition(gaps, 1)[1]
     plays = _plays_for(instance, np.maximum(gaps / 4, tolerance / 2))
     blocks = list(all_resistances(tamed(graph.adjacency)).blocks()) if rho and graph.n_edges else []
-    sizes, home, place = np.ones(len(gaps)), np.full(len(gaps), -1), np.zeros(len(gaps), np.int64)
-    for number, (arms, _) in enumerate(blocks):
-        sizes[arms], home[arms], place[arms] = len(arms), number, np.arange(len(arms))
-
+    sizes = np.ones(graph.n_arms)
+    for arms, _ in blocks:
+        sizes[arms] = len(arms)
     if policy == "cyclic":
-        reach = np.zeros(len(gaps))
-        for arms, block in blocks:
-            reach[arms] = block.max(axis=1)
-        rounds = np.maximum(
-            *(
-                np.minimum(sizes[arm] * np.ceil(plays), _shared_pulls(plays, reach[arm], rho or 1))
-                for arm in (slice(None), best)
-            )
-        )
-        # An arm that the tolerance spares keeps its turn until the rule stops.
-        rounds[(instance.gaps == 0) | (instance.gaps < 2 * tolerance)] = rounds.max()
-        return float(rounds[home < 0].sum() + sum(rounds[arms].max() for arms, _ in blocks))
-
+        return _cyclic_pulls(instance, blocks, sizes, plays)
     if policy != "mvm":
         plays = np.sqrt(1 / 4 + sizes * plays * (plays + 1)) - 1 / 2
+    return _pulls_until(graph, blocks, plays, rho)
+
+
+def _cyclic_pulls(instance: Instance, blocks: Blocks, sizes: Floats, plays: Floats) -> float:
+    """Each component takes a pull in every round up to the last that one of its arms can survive."""
+    reach = np.zeros(len(plays))
+    for arms, block in blocks:
+        reach[arms] = block.max(axis=1)
+
+    def rounds_until(size: Floats, farthest: Floats) -> Floats:
+        return np.minimum(size * np.ceil(plays), _shared_pulls(plays, farthest, instance.rho or 1))
+
+    rounds = np.maximum(rounds_until(sizes, reach), rounds_until(sizes[instance.best], reach[instance.best]))
+    # An arm that the tolerance spares keeps its turn until the rule stops.
+    rounds[(instance.gaps == 0) | (instance.gaps < 2 * instance.zeta)] = rounds.max()
+    return float(rounds[sizes == 1].sum() + sum(rounds[arms].max() for arms, _ in blocks))
+
+
+def _pulls_until(graph: Graph, blocks: Blocks, plays: Floats, rho: float) -> float:
+    """The most pulls of a policy that pulls an arm only while it has fewer than its `plays`."""
     alone = np.ceil(plays)
+    if not blocks:
+        return float(alone.sum())
+    block_of, place = np.full(len(plays), -1), np.zeros(len(plays), np.int64)
+    for number, (arms, _) in enumerate(blocks):
+        block_of[arms], place[arms] = number, np.arange(len(arms))
 
     def cost(arms: Ints) -> float:
-        reach = blocks[home[arms[0]]][1][np.ix_(place[arms], place[arms])].max(axis=1)
+        reach = blocks[block_of[arms[0]]][1][np.ix_(place[arms], place[arms])].max(axis=1)
         shared = _shared_pulls(plays[arms], reach, rho)
         # The arms that need the most shared pulls are charged their own instead.
         order = np.argsort(-shared)
         return float((np.append(0, np.cumsum(alone[arms[order]])) + np.append(shared[order], 0)).min())
 
-    return sum(part[0] for part in _cheapest_cut(graph, cost, alone)) if blocks else float(alone.sum())
+    return sum(part[0] for part in _cheapest_cut(graph, cost, alone))
