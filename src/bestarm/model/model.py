@@ -77,6 +77,7 @@ class Model:
         self._last: dict[str, tuple[tuple[Any, ...], Any]] = {}
 
     def _remembered(self, name: str, make: Callable[..., Any], *arrays: Any) -> Any:
+        """`make(*arrays)`, which is kept until `name` is asked for with other arrays."""
         if name not in self._last or not all(
             np.array_equal(old, new, equal_nan=True)
             for old, new in zip(self._last[name][0], arrays, strict=True)
@@ -98,9 +99,9 @@ class Model:
             return graph.structure.cover(self._metric)
         return no_groups(self._n_arms)
 
-    def find_groups(self) -> list[Cover]:
-        """The groups of the graphs that are not modelled arm by arm. This builds any index that they lack."""
-        return self._covers
+    def find_groups(self) -> None:
+        """Build now any index that a fit would need."""
+        _ = self._covers
 
     @cached_property
     def _covers(self) -> list[Cover]:

@@ -14,8 +14,14 @@ from bestarm.model.widths import half_widths
 from bestarm.runtime.arrays import Floats, Ints
 
 _NONE = np.empty(0, np.int64)
+# Pairs of arms that may be compared to score them all.
 _EFFORT = 200_000_000
 _MOST_EXACT_MEANS = 50_000
+
+
+def _shortlist(k: int) -> int:
+    """How many arms, ranked by rough means, get exact ones when the best `k` are wanted."""
+    return 4 * k + 2000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -64,18 +70,15 @@ class Posterior:
         """The `k` arms with the highest estimates, highest first, whether pulled or not."""
         rng = np.random.default_rng(self.seed)
         closed = merged(np.asarray(without, np.int64), self.arms)
-        pulled, fresh = self.best_pulled(k, without), self.promising(4 * k + 2000, closed, rng, _EFFORT)
+        pulled, fresh = self.best_pulled(k, without), self.promising(_shortlist(k), closed, rng, _EFFORT)
         # Among equal estimates, a measured arm is the safer answer.
         scores = np.concatenate([self.mean(pulled), self.mean(fresh) - 1e-9])
         return np.concatenate([pulled, fresh])[best_places(scores, k, rng)]
 
     def best_pulled(self, k: int, without: Ints = _NONE) -> Ints:
         """As `best`, among the arms that have a result."""
-        rng, allowed = (
-            np.random.default_rng(self.seed),
-            ~np.isin(self.arms, merged(np.asarray(without, np.int64)), assume_unique=True),
-        )
-        arms = self.arms[allowed][best_places(self.pulled_means[allowed], 4 * k + 2000, rng)]
+        rng, allowed = np.random.default_rng(self.seed), ~np.isin(self.arms, without)
+        arms = self.arms[allowed][best_places(self.pulled_means[allowed], _shortlist(k), rng)]
         return arms[best_places(self.mean(arms), k, rng)]
 
     def weights(self) -> dict[str, float]:

@@ -14,15 +14,20 @@ from bestarm.samplers.view import View
 
 # Picks that allow for each other through the covariance. The rest of a batch allows only for repeats.
 _MOST_JOINT = 1000
-_MOST_COVERING = 300
-_COVERED = 1000
+# Before any results differ, up to this many picks are spread with care over a sample of this size.
+_MOST_COVERING, _COVERED = 300, 1000
 _SHORTLIST = 1500
 # Pairs of arms that the model may compare, for each place on the short list.
 _EFFORT_PER_CANDIDATE = 20_000
 # The pulls that are left are taken to be shared by this many arms for each place in the answer.
 _CONTENDERS = 2
-_USUAL_PULLS_PER_HIT, _LATE_WIDENING = 5, 1.5
+# With top_k and no budget, the search is paced as if it had this many pulls for each place in the answer.
+_USUAL_PULLS_PER_HIT = 5
+# By the last batch, this share more arms than top_k count as hits.
+_LATE_WIDENING = 1.5
+# The rest of a very large batch is chosen in this many steps.
 _WAVES = 40
+# Rows of the covariance that are computed together.
 _ROWS_AHEAD = 48
 _NONE: Ints = np.empty(0, np.int64)
 
@@ -123,36 +128,42 @@ def _sample(view: View, posterior: Posterior, size: int, closed: Ints, rng: np.r
 
 
 def _covering(view: View, posterior: Posterior, n: int, rng: np.random.Generator) -> Ints:
-    """While no results differ: each pick is the arm that removes the most variance from a sample of arms."""
-    pool = _varied(view, posterior, max(_COVERED, 2 * n), _closed(view), rng)
+    """The batch while no results differ: arms from all over, and with noise repeats once those run out."""
     pending = apart(view.pending, posterior.arms)[:_MOST_COVERING]
-    pool = np.concatenate([pending, pool])
-    room, size = _Room(view, pool, _NONE, repeats=False), min(len(pool), _COVERED + len(pending))
-    picks = [_NONE]
-    if size and not posterior.independent:
-        covariance = posterior.joint(pool[:size])[1](np.arange(size))
-        for step in range(len(pending) + min(n, _MOST_COVERING)):
-            place = step
-            if step >= len(pending):
-                if not room.open[:size].any():
-                    break
-                gains = covariance.diagonal()
-                # A small group is as likely as a large one to be the best, so groups are not weighed by size.
-                if posterior.covers is None:
-                    gains = np.einsum("ij,ij->i", covariance, covariance) / np.maximum(gains, 1e-9)
-                place = int(np.where(room.open[:size], gains, -np.inf).argmax())
-                picks.append(room.take(np.array([place])))
-            row = covariance[place] / np.sqrt(max(covariance[place, place], 1e-6))
-            covariance = blas.sger(-1, row, row, a=covariance.T, overwrite_a=True).T
-    picks.append(room.take(np.flatnonzero(room.open)))
-    arms: Ints = pool[np.concatenate(picks)][:n]
+    pool = np.concatenate([pending, _varied(view, posterior, max(_COVERED, 2 * n), _closed(view), rng)])
+    room, picks = _Room(view, pool, _NONE, repeats=False), _NONE
+    if len(pool) and not posterior.independent:
+        sample = pool[: _COVERED + len(pending)]
+        picks = _most_telling(posterior, sample, len(pending), room, min(n, _MOST_COVERING))
+    arms: Ints = pool[np.concatenate([picks, room.take(np.flatnonzero(room.open))])][:n]
     if posterior.pull_noise and len(arms) < n:
-        # Every arm is asked for, so the rest are repeats, in turn.
         pool = rng.permutation(merged(pool, view.pending))
         room = _Room(view, pool, arms, repeats=True)
         again = np.resize(np.flatnonzero(room.open), n - len(arms)) if room.open.any() else _NONE
         arms = np.concatenate([arms, pool[room.take(again)]])
     return arms
+
+
+def _most_telling(posterior: Posterior, sample: Ints, n_pending: int, room: _Room, n: int) -> Ints:
+    """Places in `sample`, each the one that removes the most variance from it. Its first are pending."""
+    covariance = posterior.joint(sample)[1](np.arange(len(sample)))
+    for place in range(n_pending):
+        covariance = _given(covariance, place)
+    picks: list[int] = []
+    while len(picks) < n and (is_open := room.open[: len(sample)]).any():
+        gains = covariance.diagonal()
+        # A small group is as likely as a large one to be the best, so groups are not weighed by size.
+        if posterior.covers is None:
+            gains = np.einsum("ij,ij->i", covariance, covariance) / np.maximum(gains, 1e-9)
+        picks += room.take(np.array([np.where(is_open, gains, -np.inf).argmax()])).tolist()
+        covariance = _given(covariance, picks[-1])
+    return np.array(picks, np.int64)
+
+
+def _given(covariance: Floats, place: int) -> Floats:
+    """The covariance once the mean at `place` is known. It overwrites its argument."""
+    row = covariance[place] / np.sqrt(max(covariance[place, place], 1e-6))
+    return np.asarray(blas.sger(-1, row, row, a=covariance.T, overwrite_a=True).T)
 
 
 def _candidates(view: View, posterior: Posterior, size: int, taken: Ints, rng: np.random.Generator) -> Ints:
@@ -205,13 +216,8 @@ def _promising(view: View, posterior: Posterior, n: int, batch: int, rng: np.ran
     for place in waiting.tolist():
         conditioning.add(place, np.where(np.arange(len(pool)) >= place, pending > 0, 0.0), pending[place])
     # Hits count one by one, so a batch that nothing follows gains nothing from variety.
-    last = (
-        view.settings.top_k > 1
-        and not scores.noise
-        and view.remaining is not None
-        and view.remaining <= batch
-    )
-    if last:
+    is_last = view.remaining is not None and view.remaining <= batch
+    if is_last and view.settings.top_k > 1 and not scores.noise:
         order = np.argsort(-scores(), kind="stable")
         return pool[room.take(order[room.open[order]])[:n]]
     picks: list[int] = []

@@ -1,6 +1,6 @@
 """Arms given as rows of a table of parameters."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,7 +50,7 @@ def _named_columns(frame: Any, features: Sequence[str]) -> dict[str, Any]:
 
 def _cells(name: str, column: Any) -> Floats | list[Any]:
     """An array if the column is stored as finite numbers, and else a list."""
-    if isinstance(column, str) or not isinstance(column, Iterable) or getattr(column, "ndim", 1) != 1:
+    if isinstance(column, str) or not hasattr(column, "__iter__") or getattr(column, "ndim", 1) != 1:
         raise InputError(f"The column {name!r} must be a list with one cell per arm.")
     if hasattr(column, "__array__") and not isinstance(column, np.ma.MaskedArray):
         values = np.asarray(column)
