@@ -55,6 +55,10 @@ def test_a_path_is_never_altered(cli, name):
     assert "--weight 'km'" in error
 
 
+def test_a_file_may_have_the_name_of_an_option(cli, study):
+    assert "Error: seed must end in .csv" in cli("ask s.db -o seed", code=2).err
+
+
 def test_an_id_in_the_guarantee_is_never_altered(cli):
     cli.write("table.csv", [{"id": "depth=3 noise=0.1 --fast_mode"}])
     cli("new s.db table.csv --no-graph --maximize --noise 0")

@@ -50,12 +50,8 @@ def _spellings(argument: object) -> Iterable[str]:
 
 def in_command_words(message: str, arguments: Iterable[object] = ()) -> str:
     """The user's own text stays as it is: whatever is in quotes, and the command's `arguments`."""
-    own = {text for text in _spellings(list(arguments)) if _PYTHON.search(text)}
-    kept = [
-        range(*found.span())
-        for pattern in (QUOTED, *map(re.escape, own))
-        for found in re.finditer(pattern, message)
-    ]
+    own = {rf"{re.escape(text)}(?![\w=])" for text in _spellings(list(arguments))}
+    kept = [range(*found.span()) for pattern in (QUOTED, *own) for found in re.finditer(pattern, message)]
     return _PYTHON.sub(
         lambda found: found[0] if any(found.start() in span for span in kept) else _replacement(found),
         message,
