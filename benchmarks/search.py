@@ -175,7 +175,10 @@ def large_ask(kind, data, n_arms=1_000_000):
     rng = np.random.default_rng(0)
     if kind == "molecules":
         smiles, values = enumerated(data, n_arms)
-        graph, built = timed(lambda: Graph.from_smiles(smiles))
+        started = time.perf_counter()
+        with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+            graph = Graph.from_smiles(smiles, executor=pool)
+        built = time.perf_counter() - started
     else:
         # Clusters of 1,000 arms, with one edge in 20 leading elsewhere.
         sources = np.repeat(np.arange(n_arms), 5)
