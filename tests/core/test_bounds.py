@@ -11,6 +11,7 @@ from scipy.stats import norm
 
 from bestarm import Graph, Study
 from bestarm.observations.ledger import unbroken_prefix
+from bestarm.rules.contest import contest
 from bestarm.rules.levels import tree_shares
 from bestarm.rules.widths import gaussian_radius, unit_lower_bound
 
@@ -196,3 +197,22 @@ def test_proved_gap_matches_the_rule_applied_arm_by_arm(seed):
                 lower[arm] = max(lower[arm], mean - bias - gaussian_radius(count, lower_level)[0])
     margins = np.minimum(upper - lower[result.best], epsilon * apart[result.best])
     assert result.gap == pytest.approx(np.delete(margins, result.best).max(initial=0), rel=1e-3)
+
+
+@quick
+@given(st.integers(0, 10**6), st.integers(1, 6), st.sampled_from([0.0, 0.1, 0.5, 2.0]))
+def test_the_contest_of_a_set_matches_all_pairs(seed, k, tolerance):
+    graph, rng = awkward_graph(seed), np.random.default_rng(seed)
+    arms = np.concatenate([np.arange(graph.n_arms), rng.integers(graph.n_arms, size=200)])
+    study = Study(graph, "maximize", noise=0.3, max_step=0.1, check_assumptions=False)
+    study.tell(arms, rng.standard_normal(len(arms)))
+    study.result()
+    standing = study._state.director.pooled.standing
+    bounds, answer = standing.bounds, rng.permutation(graph.n_arms)[:k]
+    apart = np.array([bounds.distance(cell, bounds.cell) for cell in bounds.cell[answer]])
+    margins = np.where(standing.rivals, np.minimum(bounds.upper - bounds.lower[answer, None], apart), 0)
+    margins[:, answer] = 0
+    found = contest(bounds, answer, standing.rivals, tolerance)
+    assert found.gap == max(margins.max(), 0)
+    assert np.array_equal(found.live, (margins > tolerance).any(axis=0))
+    assert np.array_equal(found.unsafe, (margins > tolerance).any(axis=1))

@@ -48,17 +48,16 @@ class Predictor:
     def __init__(self, layers: Layers, scenario: Scenario) -> None:
         self._layers, self._scenario, self._settings = layers, scenario, layers.settings
         self._stated = [(each, self._levels(each)) for each in layers.assumptions]
-        leaders = scenario.cell[: scenario.n_leaders].tolist()
-        self._apart = [
-            np.max(
-                [
-                    each.cover.distance(int(each.to_own(np.array([cell]))[0]), each.to_own(scenario.cell))
-                    for cell in set(leaders)
-                ],
-                axis=0,
-            )
-            for each in layers.assumptions
-        ]
+        self._apart = [self._farthest_leader(each) for each in layers.assumptions]
+
+    def _farthest_leader(self, assumption: Assumption) -> Floats:
+        """Each set's greatest distance from a leader."""
+        cells = assumption.to_own(self._scenario.cell)
+        apart, finite = np.zeros(len(cells)), np.arange(len(cells))
+        for cell in set(cells[: self._scenario.n_leaders].tolist()):
+            apart[finite] = np.maximum(apart[finite], assumption.cover.distance(cell, cells[finite]))
+            finite = finite[np.isfinite(apart[finite])]
+        return apart
 
     def _levels(self, assumption: Assumption) -> list[_Level]:
         layers, scenario, bias, levels = self._layers, self._scenario, assumption.cover.new_bias(), []

@@ -24,24 +24,45 @@ class Contest:
 
 def contest(bounds: Bounds, answer: Ints, rivals: Bools, tolerance: float) -> Contest:
     """Apply the stopping rule to the slots `answer`: min(Uᵢ − Lₐ, d(i, a)) ≤ ζ for every rival i."""
-    live, unsafe = np.zeros(len(rivals), bool), np.zeros(len(answer), bool)
-    lower = bounds.lower[answer]
-    reach = rivals & (bounds.upper > lower.min())
-    reach[answer] = False
-    units, gap = np.flatnonzero(reach), 0.0
-    if not len(units):
-        return Contest(answer, gap, live, unsafe)
-    upper, rival_cells, cells = bounds.upper[units], bounds.cell[units], bounds.cell[answer]
-    for cell in set(cells.tolist()):
-        members = cells == cell
-        apart = bounds.distance(cell, rival_cells)
-        margin = np.minimum(upper - lower[members].min(), apart)
-        gap = max(gap, float(margin.max()))
-        beats = margin > tolerance
-        live[units[beats]] = True
-        if np.count_nonzero(beats):
-            unsafe[members] = upper[beats].max() - lower[members] > tolerance
-    return Contest(answer, gap, live, unsafe)
+    lower, cells = bounds.lower[answer], bounds.cell[answer]
+    live = rivals & (bounds.upper > lower.min())
+    live[answer] = False
+    units = np.flatnonzero(live)
+    margins = _margins(bounds, units, cells, lower)
+    live[units] = margins > tolerance
+    unsafe = _unsafe(bounds, units[margins > tolerance], cells, lower, tolerance)
+    return Contest(answer, float(margins.max(initial=0)), live, unsafe)
+
+
+def _margins(bounds: Bounds, units: Ints, cells: Ints, lower: Floats) -> Floats:
+    """By how much each unit may beat some member of an answer, of which these are the cells and bounds."""
+    upper, margins, places = bounds.upper[units], np.zeros(len(units)), np.arange(len(units))
+    seen = set()
+    # From the weakest member up. A later one matters only to the rivals that lie close to all before it.
+    for member in np.argsort(lower):
+        if (cell := int(cells[member])) in seen:
+            continue
+        seen.add(cell)
+        places = places[upper[places] - lower[member] > margins[places]]
+        if not len(places):
+            break
+        apart = bounds.distance(cell, bounds.cell[units[places]])
+        margins[places] = np.maximum(margins[places], np.minimum(upper[places] - lower[member], apart))
+    return margins
+
+
+def _unsafe(bounds: Bounds, live: Ints, cells: Ints, lower: Floats, tolerance: float) -> Bools:
+    """Which members of an answer a `live` unit may beat by more than the tolerance."""
+    if len(cells) == 1 or not len(live):
+        return np.full(len(cells), len(live) > 0)
+    upper, live_cells = bounds.upper[live], bounds.cell[live]
+    unsafe: Bools = upper.max() - lower > tolerance
+    # Members close to the highest rival are safe from that one, so they must be held against the others.
+    is_close = bounds.distance(int(live_cells[upper.argmax()]), cells) <= tolerance
+    for cell in np.unique(cells[unsafe & is_close]).tolist():
+        far = upper[bounds.distance(cell, live_cells) > tolerance]
+        unsafe[cells == cell] = (far.max() - lower[cells == cell] > tolerance) if len(far) else False
+    return unsafe
 
 
 def best_of(scores: Floats, arms: Ints, candidates: Ints, number: int, seed: int) -> Ints:
