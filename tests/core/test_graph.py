@@ -82,6 +82,8 @@ def test_unknown_ids_are_named(ids, unknown):
         (lambda: Graph.from_edges(np.ones((4, 3))), r"\(m, 2\)"),
         (lambda: Graph.from_edges([(0, None)]), "missing id"),
         (lambda: Graph.from_edges([(0, 5)], ids=[0, 1]), "unknown id, 5"),
+        (lambda: Graph.from_edges(None), "pairs of ids, not NoneType"),
+        (lambda: Graph.from_edges([(0, 1)]).index("max_step", executor=4), "submit"),
         (lambda: Graph.from_edges([]), "at least one arm"),
         (lambda: Graph.from_scipy(np.eye(2), ids=["a", "a"]), "'a' is repeated"),
         (lambda: Graph.from_scipy(np.eye(2), ids=["a"]), "1 entries"),

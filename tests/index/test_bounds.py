@@ -7,6 +7,7 @@ import pytest
 from index import awkward_graphs as graphs
 
 from bestarm.graph.edges import undirected
+from bestarm.graph.exact import elimination
 from bestarm.graph.index import build, build_cover, islands, resistance, sketch, solver
 from bestarm.graph.index.paths import centre_distances
 from bestarm.graph.index.rows import Groups, Rows, rounded_down
@@ -20,6 +21,7 @@ ROUTES = {
         (islands, "PASS_ENTRIES"): 150,
     },
     "sketches": {(resistance, "_DENSE_RATIO"): 0, (sketch, "MOST_DRAWS"): 64},
+    "cores": {(elimination, "SMALLEST"): 4, (elimination, "_ARMS_PER_EDGE"): 2},
     "flows": {(resistance, "_DENSE_RATIO"): 0, (resistance, "MOST_SKETCHED"): 0},
 }
 

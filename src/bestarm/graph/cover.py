@@ -92,7 +92,7 @@ class Cover:
         def bias(level: int, cells: Ints, pulls: Floats) -> Floats:
             radius = self.radius[level]
             total = np.maximum(self.group_sums(level, cells, pulls), 1)
-            return np.asarray(radius + self.group_sums(level, cells, pulls * radius[cells]) / total)
+            return self._via_centre(radius, self.group_sums(level, cells, pulls * radius[cells]) / total)
 
         return bias
 
@@ -100,9 +100,13 @@ class Cover:
         """A bound (m,) on the distance from any arm of `cell` to any other arm in each of `others` (m,)."""
         own = self.groups[:, cell, None]
         shared = (self.groups[:, others] == own) & (own >= 0)
-        through_centre = self.radius[:, others].astype(float) + self.radius[:, cell, None]
+        through_centre = self._via_centre(self.radius[:, others].astype(float), self.radius[:, cell, None])
         nearest: Floats = np.where(shared, through_centre, np.inf).min(axis=0, initial=np.inf)
         return nearest
+
+    def _via_centre(self, one: Floats, other: Floats) -> Floats:
+        """A bound on the distance between two points that lie this far from the centre."""
+        return one + other
 
 
 def no_groups(n_arms: int) -> Cover:

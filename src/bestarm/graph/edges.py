@@ -1,6 +1,6 @@
 """Graphs given edge by edge."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from typing import Any
 
@@ -148,8 +148,30 @@ def from_matrix(matrix: Any, ids: Any = None) -> tuple[EdgeStructure, Ids]:
     n_arms = entries.shape[0]
     if entries.shape != (n_arms, n_arms):
         raise InputError(f"adjacency must be square, but its shape is {entries.shape}.")
-    names = Ids.checked(ids, n_arms)
-    return EdgeStructure(n_arms, undirected(n_arms, entries.row, entries.col, entries.data, names)), names
+    return _joined(Ids.checked(ids, n_arms), entries.row, entries.col, entries.data)
+
+
+def from_list(edges: Any, weights: Any = None, ids: Any = None) -> tuple[EdgeStructure, Ids]:
+    """From an (m, 2) array of ids, or any iterable of pairs."""
+    if not hasattr(edges, "__array__"):
+        if not isinstance(edges, Iterable):
+            raise InputError(f"edges must be a list or array of pairs of ids, not {type(edges).__name__}.")
+        rows = list(edges)
+        for number, row in enumerate(rows):
+            if not isinstance(row, (tuple, list, np.ndarray)) or len(row) != 2:
+                raise InputError(
+                    f"edges must be pairs of ids, but edge {number} is {row!r}. Pass weights as weights=."
+                )
+        return from_pairs([row[0] for row in rows], [row[1] for row in rows], weights, ids)
+    pairs = np.asarray(edges)
+    if pairs.size and (pairs.ndim != 2 or pairs.shape[1] != 2):
+        raise InputError(f"edges must have the shape (m, 2), not {pairs.shape}. Pass weights as weights=.")
+    if pairs.dtype.kind not in "iuU":
+        sources, targets = pairs.reshape(-1, 2).T
+        return from_pairs(sources, targets, weights, ids)
+    # These need no check for missing ids, and so no copy.
+    names, ends = _placed(pairs.reshape(-1), ids)
+    return _joined(names, ends[::2], ends[1::2], weights)
 
 
 def from_pairs(sources: Any, targets: Any, weights: Any = None, ids: Any = None) -> tuple[EdgeStructure, Ids]:
@@ -163,18 +185,21 @@ def from_pairs(sources: Any, targets: Any, weights: Any = None, ids: Any = None)
         named = id_array(sources.tolist() + targets.tolist())
     else:
         named = np.concatenate([sources, targets])
-    if ids is None:
-        names, ends = _named_by_edges(named)
-    else:
-        names = Ids.checked(ids)
-        check_size(names.n_arms)
-        ends = names.positions(named, "edges")
+    names, ends = _placed(named, ids)
     del named
-    rows, cols = ends[: len(sources)], ends[len(sources) :]
+    return _joined(names, ends[: len(sources)], ends[len(sources) :], weights)
+
+
+def _joined(names: Ids, rows: Ints, cols: Ints, weights: Any) -> tuple[EdgeStructure, Ids]:
     return EdgeStructure(names.n_arms, undirected(names.n_arms, rows, cols, weights, names)), names
 
 
-def _named_by_edges(ends: Array) -> tuple[Ids, Ints]:
+def _placed(ends: Array, ids: Any) -> tuple[Ids, Ints]:
+    """The arms, which are `ids` or else those that the edges' `ends` name, and each end's position."""
+    if ids is not None:
+        names = Ids.checked(ids)
+        check_size(names.n_arms)
+        return names, names.positions(ends, "edges")
     if ends.dtype.kind == "O":
         # Mixed ids have no order, so they keep that of their first mention.
         names = Ids.checked(list(dict.fromkeys(ends.tolist())))
@@ -191,8 +216,10 @@ def from_networkx(network: Any, weight: str | None = "weight") -> tuple[EdgeStru
     if not hasattr(network, "adjacency") or not hasattr(network, "nodes"):
         raise InputError(f"network must be a NetworkX graph, not {type(network).__name__}.")
     place = {node: position for position, node in enumerate(network)}
-    names, rows, cols, weights = Ids.checked(list(place)), [], [], []
-    is_multigraph = network.is_multigraph()
+    names, is_multigraph = Ids.checked(list(place)), network.is_multigraph()
+    rows: list[int] = []
+    cols: list[int] = []
+    weights = []
     # Several times quicker than `network.edges`. An undirected edge comes twice, and counts once.
     for node, neighbours in network.adjacency():
         if is_multigraph:
@@ -203,5 +230,4 @@ def from_networkx(network: Any, weight: str | None = "weight") -> tuple[EdgeStru
         rows += [place[node]] * len(neighbours)
         cols += map(place.__getitem__, neighbours)
         weights += [attributes.get(weight, 1) for attributes in links]
-    edges = undirected(len(place), np.array(rows, int), np.array(cols, int), weights, names)
-    return EdgeStructure(len(place), edges), names
+    return _joined(names, np.array(rows, int), np.array(cols, int), weights)

@@ -15,6 +15,7 @@ from bestarm.graph.cover import Metric
 from bestarm.graph.ids import Ids
 from bestarm.graph.structure import Adjacency, Structure
 from bestarm.runtime.arrays import Array
+from bestarm.runtime.parallel import check_executor
 
 if TYPE_CHECKING:
     from bestarm.graph.features import Features
@@ -70,21 +71,7 @@ class Graph:
 
         The arms are those that the edges name. To add arms with no edge, list every arm in `ids`.
         """
-        if hasattr(edges, "__array__"):
-            pairs = np.asarray(edges)
-            if pairs.size and (pairs.ndim != 2 or pairs.shape[1] != 2):
-                raise InputError(
-                    f"edges must have the shape (m, 2), not {pairs.shape}. Pass weights as weights=."
-                )
-            sources, targets = pairs.reshape(-1, 2).T
-            return cls(*edge_lists.from_pairs(sources, targets, weights, ids))
-        rows = list(edges)
-        for number, row in enumerate(rows):
-            if not isinstance(row, tuple | list | np.ndarray) or len(row) != 2:
-                raise InputError(
-                    f"edges must be pairs of ids, but edge {number} is {row!r}. Pass weights as weights=."
-                )
-        return cls(*edge_lists.from_pairs([row[0] for row in rows], [row[1] for row in rows], weights, ids))
+        return cls(*edge_lists.from_list(edges, weights, ids))
 
     @classmethod
     def from_networkx(cls, network: Any, *, weight: str | None = "weight") -> Graph:
@@ -167,6 +154,7 @@ class Graph:
         """
         if assumption not in METRICS:
             raise InputError(f'assumption must be "smoothness" or "max_step", not {assumption!r}.')
+        check_executor(executor)
         if isinstance(self.structure, edge_lists.EdgeStructure):
             self.structure.cover(METRICS[assumption], executor, folder)
         return self

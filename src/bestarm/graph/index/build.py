@@ -20,7 +20,7 @@ from bestarm.graph.structure import Adjacency
 from bestarm.runtime.arrays import Floats, Ints
 from bestarm.runtime.limits import Folder
 from bestarm.runtime.mapped import on_disk
-from bestarm.runtime.parallel import check_executor, map_blocks, n_cores
+from bestarm.runtime.parallel import map_blocks, n_cores
 from bestarm.runtime.progress import progress_bar
 
 BLOCK_ENTRIES = 1 << 22
@@ -118,7 +118,6 @@ def _with_bridges(table: Table, islands: Islands, cell: Ints, metric: Metric) ->
 
 
 def build(adjacency: Adjacency, metric: Metric, executor: Executor | None, folder: Folder) -> Cover:
-    check_executor(executor)
     n_arms, n_entries = adjacency.shape[0], int(adjacency.nnz)
     if not n_entries:
         return no_groups(n_arms)

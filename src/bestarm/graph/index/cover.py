@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bestarm.graph.cover import Bias, Cover
-from bestarm.runtime.arrays import Floats, Ints
+from bestarm.graph.cover import Cover
+from bestarm.runtime.arrays import Floats
 
 
 class GroundedCover(Cover):
@@ -13,19 +13,6 @@ class GroundedCover(Cover):
     G is negative, so the middle term may go.
     """
 
-    def new_bias(self) -> Bias:
-        through_centre = super().new_bias()
-
-        def bias(level: int, cells: Ints, pulls: Floats) -> Floats:
-            radius = self.radius[level]
-            norm: Floats = np.sqrt(radius**2 + (through_centre(level, cells, pulls) - radius) ** 2)
-            return norm
-
-        return bias
-
-    def distance(self, cell: int, others: Ints) -> Floats:
-        own = self.groups[:, cell, None]
-        shared = (self.groups[:, others] == own) & (own >= 0)
-        resistance = self.radius[:, others] ** 2 + self.radius[:, cell, None] ** 2
-        nearest: Floats = np.sqrt(np.where(shared, resistance, np.inf).min(axis=0, initial=np.inf))
-        return nearest
+    def _via_centre(self, one: Floats, other: Floats) -> Floats:
+        norm: Floats = np.sqrt(one**2 + other**2)
+        return norm

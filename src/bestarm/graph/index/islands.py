@@ -41,6 +41,23 @@ def strong_weight(adjacency: Adjacency) -> float:
     return max(LIGHTEST, min(float(max(low / 4, middle / 16)), 1e38))
 
 
+def _find_islands(adjacency: Adjacency, strong: float, bar: Bar) -> tuple[Ints, Ints]:
+    """Each arm's island, and each island's entries. Arms with no edge share the number after the last."""
+    island = np.arange(adjacency.shape[0], dtype=np.int32)
+    for first, rows in row_blocks(adjacency, PASS_ENTRIES):
+        row_kernels.join(*rows, first, strong, island)
+        bar.advance(len(rows.indices))
+    count = row_kernels.number_roots(island)
+    entries, step = np.zeros(count), max(BLOCK, count)
+    for first in range(0, len(island), step):
+        degrees = np.diff(adjacency.indptr[first : first + step + 1])
+        entries += np.bincount(island[first : first + step], degrees, count)
+    linked = entries > 0
+    if not linked.all():
+        recode(island, np.where(linked, np.cumsum(linked) - 1, linked.sum()))
+    return island, entries[linked].astype(np.int64)
+
+
 class Islands:
     """`of_arm` (n,) numbers the islands. Block b has the arms `order[start[b]:start[b + 1]]`, ascending.
 
@@ -49,20 +66,8 @@ class Islands:
 
     def __init__(self, adjacency: Adjacency, strong: float, block_entries: int, bar: Bar) -> None:
         self._adjacency, self._strong = adjacency, strong
-        self.of_arm = np.arange(adjacency.shape[0], dtype=np.int32)
-        for first, rows in row_blocks(adjacency, PASS_ENTRIES):
-            row_kernels.join(*rows, first, strong, self.of_arm)
-            bar.advance(len(rows.indices))
-        count = row_kernels.number_roots(self.of_arm)
-        entries, step = np.zeros(count), max(BLOCK, count)
-        for first in range(0, len(self.of_arm), step):
-            degrees = np.diff(adjacency.indptr[first : first + step + 1])
-            entries += np.bincount(self.of_arm[first : first + step], degrees, count)
-        linked = entries > 0
-        self.count = int(linked.sum())
-        if self.count < count:
-            recode(self.of_arm, np.where(linked, np.cumsum(linked) - 1, self.count))
-        sizes = entries[linked].astype(np.int64)
+        self.of_arm, sizes = _find_islands(adjacency, strong, bar)
+        self.count = len(sizes)
         # An island that fills a block shares it with no other.
         is_large, filled = sizes >= block_entries, offsets(sizes)[:-1] // block_entries
         block = np.cumsum((np.diff(filled, prepend=-1) > 0) | is_large, dtype=np.int32) - 1

@@ -19,8 +19,8 @@ _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _INT = ir.IntType(32)
 
 
-class _RowType(types.Opaque):
-    pass
+class _RowType(types.Opaque):  # type: ignore[misc]
+    """Numba finds a type's layout by its class."""
 
 
 _ROW = _RowType("bestarm.row")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from bestarm.graph.exact.pairs import fill_resistances
 from bestarm.graph.index import flow_kernels
@@ -11,6 +12,7 @@ from bestarm.graph.index.paths import Level, centre_distances, path_levels
 from bestarm.graph.index.rows import Groups, Rows
 from bestarm.graph.index.sketch import Mapper, sketch
 from bestarm.graph.index.table import SHRINK
+from bestarm.graph.structure import Adjacency
 from bestarm.runtime.arrays import Bools, Floats, Ints, ranks_in_runs
 
 MAX_DEPTH = 4
@@ -96,10 +98,8 @@ def _measure(graph: Rows, label: Ints, sketching: Sketching, depth: int) -> Leve
     has_cycles = entries > 2 * (size - 1)
     dense = has_cycles & (size <= _MOST_DENSE) & (size.astype(float) ** 3 <= _DENSE_RATIO * entries)
     # An inverse past this condition may be so wrong that its own estimate of its error is too.
-    dense &= (
-        size * np.maximum.reduceat(length, start[:-1]) * np.maximum.reduceat(degree[outwards], start[:-1])
-        < _CONDITION
-    )
+    longest, heaviest = (np.maximum.reduceat(each, start[:-1]) for each in (length, degree[outwards]))
+    dense &= size * longest * heaviest < _CONDITION
     _lower_by_inverses(groups, np.flatnonzero(dense), length)
     for group in np.flatnonzero(has_cycles & ~dense & (size <= MOST_SKETCHED)).tolist():
         first, end = start[group : group + 2]
@@ -111,7 +111,15 @@ def _measure(graph: Rows, label: Ints, sketching: Sketching, depth: int) -> Leve
     return Level.of(graph.n, groups, length)
 
 
+def _among(edges: Adjacency, arms: Ints) -> Adjacency:
+    """edges[arms][:, arms] for whole runs of arms that no edge leaves, without a pass over all columns."""
+    rows = edges[arms]
+    shift = np.repeat(np.arange(len(arms)) - arms, np.diff(rows.indptr))
+    return csr_array((rows.data.astype(float), rows.indices + shift, rows.indptr), (len(arms), len(arms)))
+
+
 def _lower_by_inverses(groups: Groups, chosen: Ints, length: Floats) -> None:
+    """Lower `length` to the exact resistances in the `chosen` groups, those of one size together."""
     if not len(chosen):
         return
     edges, sizes = groups.rows.matrix(), groups.size[chosen]
@@ -119,13 +127,8 @@ def _lower_by_inverses(groups: Groups, chosen: Ints, length: Floats) -> None:
         firsts, batch = groups.start[chosen[sizes == size]], max(1, _DENSE_BATCH // size**2)
         for some in np.split(firsts, range(batch, len(firsts), batch)):
             arms = np.repeat(some, size) + ranks_in_runs(np.full(len(some), size))
-            part = edges[arms].astype(float)
-            part.indices += np.repeat(np.arange(len(arms)) - arms, np.diff(part.indptr)).astype(
-                part.indices.dtype
-            )
-            part = type(part)((part.data, part.indices, part.indptr), shape=(len(arms), len(arms)))
             blocks = np.zeros((len(some), size, size))
-            error = fill_resistances(part, blocks)
+            error = fill_resistances(_among(edges, arms), blocks)
             sound = np.isfinite(error)
             arms = arms.reshape(-1, size)[sound]
             length[arms] = np.fmin(length[arms], blocks[sound, 0] * (1 + error[sound, None]))

@@ -104,8 +104,8 @@ class Groups(NamedTuple):
         if not label.any():
             return cls(graph, np.arange(graph.n, dtype=np.int32), np.array([0, graph.n]))
         order, start = sort_by_code(label + 1, int(label.max()) + 2)
-        arms = order[start[1] :]
-        return cls(graph.reordered(arms, label), arms, np.unique(start[1:]) - start[1])
+        arms, sizes = order[start[1] :], np.diff(start[1:])
+        return cls(graph.reordered(arms, label), arms, offsets(sizes[sizes > 0]))
 
     @property
     def size(self) -> Ints:

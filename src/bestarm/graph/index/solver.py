@@ -74,14 +74,14 @@ class Solver:
 
     def random_currents(self, rng: np.random.Generator) -> Floats:
         """Columns with the covariance L. They last until the thread's next call."""
-        currents = self._scratch.currents
+        currents: Floats = self._scratch.currents
         currents[:] = 0
         flow_kernels.draw_currents(*self._graph, self._split, rng, currents)
         return currents
 
     def currents_of(self, potentials: Floats) -> Floats:
         """Lx, which lasts until the thread's next solve."""
-        left = self._scratch.left
+        left: Floats = self._scratch.left
         left[0] = 0
         flow_kernels.apply_laplacian(*self._graph, potentials, left, np.empty(len(left)))
         return left

@@ -76,10 +76,8 @@ class Table:
     def _radius_at(self, level: int, arms: Floats | int | None = None) -> Floats:
         """By cell: the radius within which its group has that many `arms`, by default half of them."""
         label = self.groups[level] + 1
-        totals, order = (
-            np.bincount(label, self.size).astype(np.int64),
-            np.lexsort((self.radius[level], label)),
-        )
+        totals = np.bincount(label, self.size).astype(np.int64)
+        order = np.lexsort((self.radius[level], label))
         wanted = (totals + 1) // 2 if arms is None else np.minimum(arms, totals)
         reached = np.searchsorted(np.cumsum(self.size[order]), offsets(totals)[:-1] + wanted)
         radius: Floats = self.radius[level, order[reached]][label]
