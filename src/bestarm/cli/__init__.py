@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -63,4 +65,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
+    # Python's last collections would spend 0.2 s on Numba's and SciPy's objects. Commands close their files.
+    atexit.register(gc.freeze)
     app(arguments, prog_name="bestarm")

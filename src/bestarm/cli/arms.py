@@ -84,8 +84,8 @@ def history(
     with opened(study) as campaign, campaign.study.transaction():
         table = open_for(campaign, file, files.dialect(), value)
         added = import_history(campaign, table, value, counts, complete, source)
-    use = "The model and the proof use them." if complete else "They steer the search, and prove nothing."
+    use = "for the model and the proof" if complete else "for the model only, since --complete was not given"
     said = (
-        f"Added {counted(added, 'past result')}. {use}" if added else "The study already has these results."
+        f"Added {counted(added, 'past result')}, {use}." if added else "The study already has these results."
     )
     return Reply({"added": added, "complete": complete}, [said])

@@ -30,7 +30,7 @@ class _Help(TyperCommand):
         parameter: Any
         for parameter in self.get_params(ctx):
             if _is_argument(parameter):
-                sections["Arguments"].append((parameter.metavar, parameter.help))
+                sections["Arguments"].append((parameter.metavar, parameter.help or ""))
             elif record := parameter.get_help_record(ctx):
                 sections.setdefault(self.headings.get(parameter.name, "Options"), []).append(record)
         for heading, records in sections.items():
