@@ -6,7 +6,7 @@ import pytest
 
 from bestarm import Graph, Study
 from bestarm.errors import InputError, LimitError
-from bestarm.graph import label_codes, label_columns, labels
+from bestarm.graph import label_codes, labels
 from bestarm.graph.labels import from_labels
 from bestarm.runtime.mapped import blocks_of
 
@@ -60,7 +60,7 @@ def test_long_memory_mapped_columns(kind, tmp_path):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_nested_labels_match_a_plain_comparison(seed, monkeypatch):
-    for module in (labels, label_codes, label_columns):
+    for module in (labels, label_codes):
         monkeypatch.setattr(module, "blocks_of", lambda array, size=0: blocks_of(array, 23))
     rng = np.random.default_rng(seed)
     levels = [rng.integers(count, size=80) for count in rng.integers(1, 25, size=3)]
