@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bestarm.report.layout import THE_REST, Layout
+from bestarm.report.layout import THE_REST
 from bestarm.report.subject import Map, Subject
 from bestarm.runtime.optional import require
 
@@ -89,7 +89,10 @@ def best(subject: Subject, ax: Axes) -> None:
     if np.isnan(history.best_value).all():
         return _say(ax, "There are no results yet.")
     _line(subject, ax, history.best_value, _ORANGE, "best single result")
-    if not np.allclose(history.leader_mean, history.best_value, atol=0, equal_nan=True):
+    # In a search the page's leader is the model's, and this line would be about another arm.
+    followed = subject.graph.names.at(subject.state.director.verdict().answer[:1]).tolist()
+    is_of_leader = followed == [subject.result.best]
+    if is_of_leader and not np.allclose(history.leader_mean, history.best_value, atol=0, equal_nan=True):
         _line(subject, ax, history.leader_mean, _BLUE, "leader's mean")
     _against_pulls(subject, ax, _value_label(subject))
 
@@ -111,8 +114,9 @@ def gap(subject: Subject, ax: Axes) -> None:
     _against_pulls(subject, ax, "gap to the best")
 
 
-def _draw_discs(layout: Layout, ax: Axes) -> float:
+def _draw_discs(drawn: Map, ax: Axes) -> float:
     """Returns the area of a dot that fits between its neighbours."""
+    layout = drawn.layout
     shapes, circle = require("matplotlib.collections"), require("matplotlib.patches").Circle
     ax.add_collection(shapes.LineCollection(layout.lines, color=_PALE, linewidth=0.6, zorder=0))
     discs = [circle(centre, radius) for centre, radius in zip(layout.centres, layout.radii, strict=True)]
@@ -123,7 +127,7 @@ def _draw_discs(layout: Layout, ax: Axes) -> float:
     ax.set_axis_off()
     for disc, name in layout.names.items():
         # Among many, only the first, which is the leader's, and the one for all other groups.
-        if len(layout.names) <= _MOST_NAMED_DISCS or disc == 0 or name is THE_REST:
+        if len(layout.names) <= _MOST_NAMED_DISCS or (disc == 0 and drawn.n_leaders) or name is THE_REST:
             above = layout.centres[disc] + (0, layout.radii[disc] + 0.02 * (high - low).max())
             backing = {"facecolor": "white", "alpha": 0.8, "pad": 1, "linewidth": 0}
             ax.text(
@@ -152,7 +156,7 @@ def _draw_dots(drawn: Map, area: float, ax: Axes) -> None:
 
 def graph_map(subject: Subject, ax: Axes) -> None:
     drawn = subject.map
-    _draw_dots(drawn, _draw_discs(drawn.layout, ax), ax)
+    _draw_dots(drawn, _draw_discs(drawn, ax), ax)
     if drawn.n_leaders:
         label = subject.role if drawn.n_leaders == 1 else f"best {drawn.n_leaders}"
         stars = drawn.layout.points[: drawn.n_leaders].T

@@ -10,7 +10,6 @@ from bestarm.graph.communities import community_of, splits_by_edges
 from bestarm.graph.edges import EdgeStructure
 from bestarm.graph.features import Features
 from bestarm.graph.labels import LabelStructure
-from bestarm.graph.structure import Adjacency
 from bestarm.runtime.arrays import Bools, Floats, Ints, occurrence
 
 LEADERS_MARKED = 10
@@ -96,23 +95,14 @@ def _by_features(features: Features, arms: Ints, rng: np.random.Generator) -> _D
     return _Discs(discs, _two_strongest(likeness), {}, note)
 
 
-def _links_between(graph: Graph, community: Ints) -> Adjacency:
-    """The weight of the edges between each two communities."""
-    from scipy.sparse import csr_array
-
-    edges, community = graph.adjacency, community.astype(np.int32)
-    there = community[edges.indices]
-    crossing = np.flatnonzero(np.repeat(community, np.diff(edges.indptr)) != there)
-    here, size = community[np.searchsorted(edges.indptr, crossing, side="right") - 1], community.max() + 1
-    return csr_array((edges.data[crossing].astype(float), (here, there[crossing])), (size, size))
-
-
 def _by_communities(graph: Graph, arms: Ints) -> _Discs:
     """If there are too many, the small ones join the nearest that has a disc."""
     from scipy.sparse.csgraph import dijkstra
 
+    from bestarm.linalg.laplacian import contracted
+
     community = community_of(graph, np.arange(graph.n_arms))
-    between = _links_between(graph, community)
+    between = contracted(graph.adjacency, community)
     discs, is_lumped = _numbered(community[arms])
     # The communities that have no disc of their own.
     rest = int(discs.max()) + (not is_lumped)
@@ -164,7 +154,9 @@ def _wanted_distances(joined: Bools, radii: Floats, touching: Floats) -> Floats:
 
     wanted: Floats = shortest_path(np.where(joined, touching + 1, 0), directed=False)
     apart = np.isinf(wanted)
-    wanted[apart] = (touching + max(wanted[~apart].max(), np.linalg.norm(radii)))[apart]
+    # Lone arms have no disc around them, so only space can show where a component ends.
+    berth = wanted[~apart].max() * (1.2 if radii.max() < 1 else 0.5)
+    wanted[apart] = (touching + max(berth, np.linalg.norm(radii)))[apart]
     return wanted
 
 

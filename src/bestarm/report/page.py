@@ -16,7 +16,6 @@ from bestarm.errors import InputError
 from bestarm.report import drawing
 from bestarm.report.drawing import printable
 from bestarm.report.subject import Subject
-from bestarm.report.timeline import can_rule_out
 from bestarm.result import Row
 from bestarm.runtime.optional import require
 from bestarm.settings import whole_number
@@ -36,7 +35,7 @@ h1 { font-size: 1.6rem; margin: 0 0 1rem } h2 { font-size: 1.15rem; margin: 2rem
 th, td { text-align: left; padding: .3rem .6rem; border-bottom: 1px solid #e3e6ea; vertical-align: top }
 th, td.number { overflow-wrap: normal } td { unicode-bidi: isolate; min-width: 4rem }
 #checks td:not(:last-child), td.number { white-space: nowrap; font-variant-numeric: tabular-nums }
-.pair { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(22rem, 100%), 1fr)); gap: 0 2rem }
+.pair { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(22rem, 100%), 1fr)); gap: 0 2rem }
 figure { margin: .8rem 0; break-inside: avoid } img { width: 100% }
 figcaption, .note { color: #596372; font-size: .88rem }
 """
@@ -114,13 +113,9 @@ def _guarantee(subject: Subject) -> str:
 
 
 def _estimate_columns(rows: list[Row], has_noise: bool) -> dict[str, list[Any]]:
-    """With noise, all are rounded to two digits of the narrowest interval, as further ones mean nothing."""
+    """With noise, all are rounded to about 1% of the narrowest interval: more digits mean nothing."""
     narrowest = min((high - low for _, _, (low, high), _, _ in rows if high > low), default=0)
-    form = (
-        f",.{max(2 - math.ceil(math.log10(narrowest)), 0)}f"
-        if has_noise and 1e-6 < narrowest < 1e9
-        else ".5g"
-    )
+    form = f",.{max(2 - round(math.log10(narrowest)), 0)}f" if has_noise and 1e-6 < narrowest < 1e9 else ".5g"
 
     def number(*values: float | None) -> _Number:
         return _Number(" to ".join(format(value, form) for value in values if value is not None))
@@ -148,6 +143,10 @@ def _leaders(subject: Subject, study: Study, top: int) -> str:
             "Estimates and intervals are a model's guesses, and nothing is proved of them. The model also "
             "uses the results of similar arms, so it can rank an unpulled arm, and doubt a lucky one."
         )
+    if len(rows) > 1 and subject.settings.sign * (rows[1].estimate - rows[0].estimate) > 0:
+        caption += (
+            f" The {subject.role} comes first because it is chosen by its results, not by its estimate."
+        )
     ids = [str(row.id) for row in rows]
     own = study.file.candidates(subject.graph.names.positions([row.id for row in rows])) if study.file else {}
     own = {name: cells for name, cells in own.items() if cells != ids}
@@ -165,7 +164,7 @@ def _progress(subject: Subject) -> str:
         return ""
     luck = "" if subject.settings.noise == 0 else " If results are noisy, the best single one is partly luck."
     plots = [(drawing.best, "Best value against pulls", f"The best value found so far.{luck}")]
-    if can_rule_out(subject.state):
+    if subject.can_rule_out:
         plots.append((drawing.in_play, "Arms in play against pulls", subject.meaning_of_out))
     if math.isfinite(subject.history.gap.min()):
         goal = f"A proof needs it down to {subject.settings.tolerance:g}, the tolerance."

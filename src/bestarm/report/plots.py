@@ -28,7 +28,7 @@ def plot_in_play(study: Study, *, ax: Axes = None) -> Axes:
 
 
 def plot_best(study: Study, *, ax: Axes = None) -> Axes:
-    """The best single result, and the leader's raw mean, against pulls."""
+    """The best single result, and in a proof the leader's raw mean, against pulls."""
     return _plot(drawing.best, study, ax)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from bestarm.errors import InputError, LimitError
 from bestarm.report.layout import LEADERS_MARKED, Layout, lay_out
-from bestarm.report.timeline import History, can_rule_out, replay
+from bestarm.report.timeline import History, replay
 from bestarm.result import Result, Row
 from bestarm.runtime.arrays import Bools, Ints, occurrence
 from bestarm.samplers.view import View
@@ -16,6 +16,8 @@ from bestarm.study import Study
 from bestarm.study.study import frozen_state
 
 CHECKPOINTS = 48
+# Each checkpoint takes time for every cell of the cover.
+_MANY_CELLS, _FEW_CHECKPOINTS = 200_000, 14
 _MOST_DOTS = 4000
 
 
@@ -40,6 +42,7 @@ class Subject:
         # Other processes may go on telling, and must neither wait nor make the plots disagree.
         self.state = frozen_state(study)
         self.settings, self.graph = self.state.settings, self.state.graphs[0]
+        self._leaders: list[Row] = []
 
     @cached_property
     def result(self) -> Result:
@@ -47,15 +50,26 @@ class Subject:
 
     @cached_property
     def history(self) -> History:
-        return replay(self.state, CHECKPOINTS)
+        director = self.state.director
+        is_slow = (
+            self.can_rule_out and director.paper is None and len(director.pooled.layers.cells) > _MANY_CELLS
+        )
+        return replay(self.state, _FEW_CHECKPOINTS if is_slow else CHECKPOINTS)
 
     def leaders(self, k: int) -> list[Row]:
         k = whole_number("k", k, 1)
-        return self.result.top(k) if self.result.answer else []
+        # Ranking scores every arm, so the table and the plot share one.
+        if k > len(self._leaders) and self.result.answer:
+            self._leaders = self.result.top(k)
+        return self._leaders[:k]
 
     def are_exact(self, rows: list[Row]) -> bool:
         """Whether each of these arms' values is known, so that estimates would add nothing."""
         return self.settings.noise == 0 and self.result.grub is None and all(row.pulls for row in rows)
+
+    @property
+    def can_rule_out(self) -> bool:
+        return self.settings.sigma is not None and "noise" not in self.state.director.verdict().refuted
 
     @property
     def role(self) -> str:
@@ -80,7 +94,7 @@ class Subject:
         return words
 
     def _ruled_out(self, arms: Ints) -> Bools:
-        if not can_rule_out(self.state):
+        if not self.can_rule_out:
             return np.zeros(len(arms), bool)
         director, draw = self.state.director, self.state.log.draw
         verdict = director.verdict()

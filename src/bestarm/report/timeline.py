@@ -39,11 +39,7 @@ def _checkpoints(state: State, number: int) -> Ints:
     return ends[:-1]
 
 
-def can_rule_out(state: State) -> bool:
-    return state.settings.sigma is not None and "noise" not in state.director.verdict().refuted
-
-
-def _row(state: State, has_bounds: bool) -> tuple[float, ...]:
+def _row(state: State) -> tuple[float, ...]:
     log, sign, director = state.log, state.settings.sign, state.director
     verdict, view = director.verdict(), director.view()
     valued = log.having(Status.TOLD, Status.HINT)
@@ -51,19 +47,18 @@ def _row(state: State, has_bounds: bool) -> tuple[float, ...]:
     means = view.means[view.arms == verdict.answer[0]] if len(verdict.answer) else view.means[:0]
     means = means if len(means) else view.means[~np.isin(view.arms, log.excluded)]
     best, leader = (sign * column.max() if len(column) else np.nan for column in (values, means))
-    gap = verdict.gap if has_bounds and not verdict.estimated else np.inf
-    in_play = verdict.n_in_play if has_bounds else state.graphs[0].n_arms - len(log.excluded)
-    return log.pulls, in_play, len(view.arms), gap, best, leader
+    gap = np.inf if verdict.estimated else verdict.gap
+    return log.pulls, verdict.n_in_play, len(view.arms), gap, best, leader
 
 
 def replay(state: State, n_checkpoints: int) -> History:
-    earlier, has_bounds, rows = state.empty_replica(), can_rule_out(state), []
+    earlier, rows = state.empty_replica(), []
     # What rested on a statement that has since been refuted was never proved.
     earlier.agenda.refuted = dict(state.director.verdict().refuted)
     for n_tickets in _checkpoints(state, n_checkpoints).tolist():
         earlier.follow(state, n_tickets)
-        rows.append(_row(earlier, has_bounds))
-    pulls, in_play, pulled, gap, best, leader = np.array([*rows, _row(state, has_bounds)]).T
+        rows.append(_row(earlier))
+    pulls, in_play, pulled, gap, best, leader = np.array([*rows, _row(state)]).T
     return History(
         pulls.astype(np.int64), in_play.astype(np.int64), pulled.astype(np.int64), gap, best, leader
     )
