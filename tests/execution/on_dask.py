@@ -68,9 +68,10 @@ def running_jobs_outlive_ctrl_c(client):
 
 
 def the_index_is_the_same(client):
-    from bestarm.graph import exact
+    from bestarm.graph.exact import build
 
-    exact.exact_cover = lambda *_: None
+    # Otherwise so small a graph is indexed exactly, in this process.
+    build.exact_cover = lambda *_: None
     rng = np.random.default_rng(0)
     edges = rng.integers(100, size=(30_000, 2)) + 100 * rng.integers(20, size=(30_000, 1))
     edges = np.concatenate([edges, rng.integers(2000, size=(40, 2))])

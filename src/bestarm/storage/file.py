@@ -228,12 +228,11 @@ class StudyFile:
 
     def candidates(self, positions: Ints | Sequence[int]) -> dict[str, list[str]]:
         """The candidates' own cells, as text, for the arms at `positions`."""
-        columns: dict[str, list[str]] = {name: [""] * len(positions) for name in self.columns}
-        wanted, loaded, cells = np.asarray(positions, np.int64).tolist(), -1, []
-        for place in np.argsort(wanted).tolist() if columns else ():
-            block, row = divmod(wanted[place], _CANDIDATES_PER_BLOCK)
-            if block != loaded:
-                loaded, cells = block, self._candidate_block(block)
-            for column, stored in zip(columns.values(), cells, strict=True):
-                column[place] = stored[row]
-        return columns
+        names, wanted = self.columns, np.asarray(positions, np.int64)
+        blocks, rows = np.divmod(wanted, _CANDIDATES_PER_BLOCK)
+        order, table = np.argsort(blocks), np.empty((len(names), len(wanted)), object)
+        for places in np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1) if table.size else ():
+            table[:, places] = np.array(self._candidate_block(int(blocks[places[0]])), object)[
+                :, rows[places]
+            ]
+        return dict(zip(names, table.tolist(), strict=True))

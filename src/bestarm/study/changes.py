@@ -32,7 +32,9 @@ def next_batch(state: State, n: int | None, among: Ints | None, optimizing: bool
 def ask(state: State, n: Any, among: Any) -> Batch:
     n = n if type(n) is int and n > 0 else whole_number("n", n, 1)
     if among is not None:
-        among = np.unique(state.names.positions(list(among) if isinstance(among, set) else among, "among"))
+        among = life.distinct(
+            state.names.positions(list(among) if isinstance(among, set) else among, "among")
+        )
     return next_batch(state, n, among, optimizing=False)
 
 
@@ -91,9 +93,8 @@ def fail(state: State, tickets: Any, retry: bool) -> None:
 
 def cancel(state: State, tickets: Any, started: bool) -> None:
     numbers = life.checked_tickets(state.log, state.names, tickets)
-    if not started and len(
-        begun := np.intersect1d(numbers, claims.held_by_live_runs(state, only_begun=True))
-    ):
+    begun = numbers[np.isin(numbers, claims.held_by_live_runs(state, only_begun=True))]
+    if len(begun) and not started:
         raise InputError(
             f"A run that is still going has begun ticket {begun[0]}, so its budget cannot be given back. "
             "Leave it out, or stop the run: that cancels the pulls it has not begun."
@@ -112,11 +113,11 @@ def retract(state: State, tickets: Any) -> None:
 def exclude(state: State, positions: Ints) -> None:
     if state.rule is not None:
         raise InputError("Grub cannot exclude arms, as they may have eliminated others. Leave out rule=.")
-    _set_excluded(state, np.union1d(state.log.excluded, positions))
+    _set_excluded(state, life.distinct(np.concatenate([state.log.excluded, positions])))
 
 
 def include(state: State, positions: Ints) -> None:
-    _set_excluded(state, np.setdiff1d(state.log.excluded, positions))
+    _set_excluded(state, state.log.excluded[~np.isin(state.log.excluded, positions)])
 
 
 def _set_excluded(state: State, positions: Ints) -> None:
