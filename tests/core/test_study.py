@@ -436,3 +436,15 @@ def test_a_refutation_is_not_forgotten():
     assert not len(study.ask(1))
     study.tell([0, 1] * 500, [0.0, 1.0] * 500)
     assert study.result().stop_reason == "refuted"
+
+
+def test_tickets_given_in_place_of_arms_are_refused():
+    study = Study(Graph.edgeless(50), "maximize", noise=1.0, goal="certify")
+    batch = study.ask(6)
+    for tickets in (batch.tickets, batch.tickets[np.arange(6) > 2], study.pending[:2].tickets):
+        with pytest.raises(ValueError, match="tickets, not arms"):
+            study.tell(tickets, np.zeros(len(tickets)))
+    assert study.result().pulls == 0 and type(batch.tickets.max()) is np.int64
+    study.tell(batch.tickets % 3 + 10, np.zeros(6))
+    study.tell(tickets=batch.tickets, values=np.zeros(6))
+    assert study.result().pulls == 12

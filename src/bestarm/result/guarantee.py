@@ -139,7 +139,7 @@ def _listed(items: Sequence[Any]) -> str:
 
 def _rounded_up(value: float) -> str:
     step = 10.0 ** (np.floor(np.log10(max(value, 1e-300))) - 2)
-    return f"{np.ceil(value / step) * step:.3g}"
+    return f"{np.ceil(value / step) * step:,.10g}"
 
 
 def _in_words(stated: Stated, settings: Settings) -> str:

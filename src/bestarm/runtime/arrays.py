@@ -36,6 +36,11 @@ def occurrence(keys: Ints) -> Ints:
     return seen
 
 
+def distinct(numbers: Ints) -> Ints:
+    """Sorted. Asking for counts keeps NumPy from hashing, which is far slower on many numbers."""
+    return np.unique(numbers, return_counts=True)[0]
+
+
 def sums_by(keys: Ints, weights: Array, size: int) -> Floats:
     """The total weight of each key below `size`."""
     return np.bincount(keys, weights, size).astype(float, copy=False)

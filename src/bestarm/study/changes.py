@@ -9,14 +9,14 @@ import numpy as np
 
 from bestarm.errors import InputError
 from bestarm.observations import Status
-from bestarm.runtime.arrays import Ints
+from bestarm.runtime.arrays import Ints, distinct
 from bestarm.runtime.sizes import MAX_TICKETS
 from bestarm.settings import PULL_CAP, whole_number
 from bestarm.study import claims, setup
 from bestarm.study import tickets as life
 from bestarm.study.director import Agenda
 from bestarm.study.state import State
-from bestarm.study.tickets import Batch
+from bestarm.study.tickets import Batch, TicketNumbers
 from bestarm.study.values import check_order, checked_values
 
 # Any other setting fixes how δ is shared out, so changing it after seeing results would void the proof.
@@ -32,15 +32,15 @@ def next_batch(state: State, n: int | None, among: Ints | None, optimizing: bool
 def ask(state: State, n: Any, among: Any) -> Batch:
     n = n if type(n) is int and n > 0 else whole_number("n", n, 1)
     if among is not None:
-        among = life.distinct(
-            state.names.positions(list(among) if isinstance(among, set) else among, "among")
-        )
+        among = distinct(state.names.positions(list(among) if isinstance(among, set) else among, "among"))
     return next_batch(state, n, among, optimizing=False)
 
 
 def tell(state: State, arms: Any, values: Any, tickets: Any) -> None:
     if (arms is None) == (tickets is None) or values is None:
         raise InputError("tell takes values, and either a batch, a list of arms or tickets=.")
+    if isinstance(arms, TicketNumbers):
+        raise InputError("These are tickets, not arms. Use tell(tickets=..., values=...), or tell the batch.")
     if isinstance(arms, Batch):
         _tell_tickets(state, arms, values)
     elif tickets is not None:
@@ -113,7 +113,7 @@ def retract(state: State, tickets: Any) -> None:
 def exclude(state: State, positions: Ints) -> None:
     if state.rule is not None:
         raise InputError("Grub cannot exclude arms, as they may have eliminated others. Leave out rule=.")
-    _set_excluded(state, life.distinct(np.concatenate([state.log.excluded, positions])))
+    _set_excluded(state, distinct(np.concatenate([state.log.excluded, positions])))
 
 
 def include(state: State, positions: Ints) -> None:

@@ -125,7 +125,7 @@ class Director:
         if self.settings.sigma is None:
             return np.setdiff1d(np.arange(self.graphs[0].n_arms), self.log.excluded, assume_unique=True)
         arms = self.rule.in_play()
-        if self.settings.noise == 0 and len(unasked := np.setdiff1d(arms, self._asked())):
+        if self.settings.noise == 0 and len(unasked := arms[~np.isin(arms, self._asked())]):
             return unasked
         return arms
 

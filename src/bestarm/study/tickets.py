@@ -10,7 +10,7 @@ from bestarm.errors import BestarmWarning, InputError, LimitError
 from bestarm.graph.ids import Ids
 from bestarm.observations import Log, Origin, Status
 from bestarm.observations.log import status_table
-from bestarm.runtime.arrays import Array, Bools, Floats, Ints, occurrence
+from bestarm.runtime.arrays import Array, Bools, Floats, Ints, distinct, occurrence
 
 MAX_COUNT = 10**9
 # What each new status may follow.
@@ -23,12 +23,26 @@ _MAY_FOLLOW = {
 }
 
 
+class TicketNumbers(np.ndarray[Any, Any]):
+    """Marks an array and its parts as tickets, which `tell` could otherwise take for the ids of arms."""
+
+    def __array_wrap__(self, array: Array, context: Any = None, return_scalar: bool = False) -> Any:
+        # What is computed from tickets need not be tickets.
+        return array[()] if return_scalar else np.asarray(array)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
 @dataclass(frozen=True, eq=False)
 class Batch:
     """Pulls to make: `arms` holds ids, and `tickets` a number for each. An arm may appear more than once."""
 
     arms: Array
     tickets: Ints
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "tickets", np.asarray(self.tickets).view(TicketNumbers))
 
     def __len__(self) -> int:
         return len(self.tickets)
@@ -39,11 +53,6 @@ class Batch:
 
     def __iter__(self) -> Any:
         return iter(self.arms.tolist())
-
-
-def distinct(numbers: Ints) -> Ints:
-    """Sorted. Asking for counts keeps NumPy from hashing, which takes 80 times as long on a million."""
-    return np.unique(numbers, return_counts=True)[0]
 
 
 def checked_tickets(log: Log, names: Ids, tickets: Any) -> Ints:
