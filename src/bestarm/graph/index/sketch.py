@@ -61,6 +61,9 @@ def sketch(
     norm = np.sqrt(slow @ slow_currents)
     slow, slow_currents = slow / norm, slow_currents / norm
     draws = int(np.clip(effort / (trial.steps + 10), LEAST_DRAWS, MOST_DRAWS)) // WIDTH * WIDTH
+    # The samples may be drawn on other threads.
+    del trial, currents
+    solver.renew_scratch()
 
     def sample(number: int) -> tuple[Floats, float]:
         currents = draw(number)

@@ -67,10 +67,15 @@ class Solver:
             flow_kernels.factor(*graph, self._split, min(1.0, (7 / self.hops) ** 2), self._pivot)
         # Single precision halves the traffic to memory. The error is measured in double either way.
         self.is_single = bool(self.hops <= _SINGLE_HOPS and weakest * _SINGLE_SPAN >= graph.weights.max())
-        self._scratch = _Scratch(graph.n, np.float32 if self.is_single else float)
+        self.renew_scratch()
+
+    def renew_scratch(self) -> None:
+        """Let go of every thread's matrices. The new ones take no memory until they are used."""
+        self._scratch = _Scratch(self._graph.n, np.float32 if self.is_single else float)
 
     def use_double_precision(self) -> None:
-        self.is_single, self._scratch = False, _Scratch(self._graph.n, float)
+        self.is_single = False
+        self.renew_scratch()
 
     def random_currents(self, rng: np.random.Generator) -> Floats:
         """Columns with the covariance L. They last until the thread's next call."""
