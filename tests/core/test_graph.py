@@ -115,6 +115,15 @@ def test_many_text_ids_give_the_same_graph_as_numbers(listed):
     assert (graph.adjacency != Graph.from_edges(edges).adjacency).nnz == 0
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.uint64])
+def test_hashed_numbers_give_the_same_graph_as_sorted_ones(dtype, monkeypatch):
+    edges = np.iinfo(dtype).max - np.random.default_rng(0).integers(500, size=(300, 2)).astype(dtype)
+    plain = Graph.from_edges(edges)
+    monkeypatch.setattr("bestarm.graph.ids._MANY_NUMBERS", 0)
+    hashed = Graph.from_edges(edges)
+    assert (hashed.ids == plain.ids).all() and (hashed.adjacency != plain.adjacency).nnz == 0
+
+
 def test_texts_that_share_a_hash_stay_apart(monkeypatch):
     monkeypatch.setattr("bestarm.graph.ids._MANY_IDS", 0)
     monkeypatch.setattr("bestarm.graph.ids._keys", np.strings.str_len)

@@ -13,7 +13,9 @@ from bestarm.runtime.mapped import blocks_of
 
 # Fixed-width text pads every id to the longest, so a few long ones make objects the smaller choice.
 _MOST_PADDING = 4
-_MANY_IDS, _CACHED_IDS = 100_000, 8192
+# Fewer than these are sorted before Arrow has loaded.
+_MANY_IDS, _MANY_NUMBERS = 100_000, 2_000_000
+_CACHED_IDS = 8192
 
 
 def id_array(ids: Any, name: str = "ids") -> Array:
@@ -43,7 +45,7 @@ def id_array(ids: Any, name: str = "ids") -> Array:
 
 def distinct(ids: Array) -> tuple[Array, Ints]:
     """The distinct ids in order, and the place of each given one among them."""
-    if ids.dtype.kind in "iuU" and len(ids) > _MANY_IDS:
+    if ids.dtype.kind in "iuU" and len(ids) > (_MANY_IDS if ids.dtype.kind == "U" else _MANY_NUMBERS):
         import pyarrow
 
         # Hashing first leaves far less to sort.
