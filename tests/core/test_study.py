@@ -445,6 +445,6 @@ def test_tickets_given_in_place_of_arms_are_refused():
         with pytest.raises(ValueError, match="tickets, not arms"):
             study.tell(tickets, np.zeros(len(tickets)))
     assert study.result().pulls == 0 and type(batch.tickets.max()) is np.int64
-    study.tell(batch.tickets % 3 + 10, np.zeros(6))
     study.tell(tickets=batch.tickets, values=np.zeros(6))
+    study.tell(batch.tickets % 3 + 10, np.zeros(6))
     assert study.result().pulls == 12

@@ -47,7 +47,7 @@ def sums_by(keys: Ints, weights: Array, size: int) -> Floats:
 
 
 def highest(values: Floats, count: int, tie_keys: Callable[[Ints], Array]) -> Ints:
-    """The places of the `count` highest values, highest first. Ties go by `tie_keys(places)`, lowest first."""
+    """The places of the `count` highest values, best first. Ties go to the lowest `tie_keys(places)`."""
     places = np.arange(len(values))
     if 0 < count < len(values):
         places = np.flatnonzero(
