@@ -6,10 +6,11 @@ Where there is a `split`, rows are sorted, and it says where each row's edges tu
 
 import numpy as np
 
-from bestarm.graph.index.lanes import WIDTH, get, put, same, total
 from bestarm.runtime.arrays import Floats, Ints
-from bestarm.runtime.compiled import kernel
+from bestarm.runtime.compiled import kernel, summing_kernel
 
+# Columns solved together. Kernels take it from their arrays, as a constant would unroll to scalar code.
+WIDTH = 16
 # Edges whose currents are drawn together, so that their cache misses overlap.
 _BATCH = 32
 
@@ -79,18 +80,21 @@ def draw_currents(
     indptr: Ints, indices: Ints, weights: Floats, split: Ints, rng: np.random.Generator, out: Floats
 ) -> None:
     """Add a normal current of variance w along each edge, so that each column has the covariance L."""
-    normals = np.empty((_BATCH, WIDTH))
+    width = out.shape[1]
+    normals = np.empty((_BATCH, width))
     for arm in range(1, len(out)):
         for first in range(indptr[arm], split[arm], _BATCH):
             count = min(_BATCH, split[arm] - first)
             for row in range(count):
-                for column in range(WIDTH):
-                    normals[row, column] = rng.standard_normal()
-            for edge in range(first, first + count):
-                current = same(np.sqrt(np.float64(weights[edge]))) * get(normals, edge - first)
-                put(out, arm, get(out, arm) + current)
-                put(out, indices[edge], get(out, indices[edge]) - current)
-    put(out, 0, same(0.0))
+                for k in range(width):
+                    normals[row, k] = rng.standard_normal()
+            for row in range(count):
+                scale, other = np.sqrt(np.float64(weights[first + row])), indices[first + row]
+                for k in range(width):
+                    out[arm, k] += scale * normals[row, k]
+                for k in range(width):
+                    out[other, k] -= scale * normals[row, k]
+    out[0] = 0.0
 
 
 @kernel
@@ -101,13 +105,21 @@ def apply_laplacian(
 
     `squares` gets the squared length of each row of Ax, where A holds the weights.
     """
+    width = x.shape[1]
+    leaving, around = np.empty(width), np.empty(width)
     for arm in range(1, len(x)):
-        own, leaving, around = get(x, arm), same(0.0), same(0.0)
-        for edge in range(indptr[arm], indptr[arm + 1]):
-            weight, other = same(weights[edge]), get(x, indices[edge])
-            leaving, around = leaving + weight * (own - other), around + weight * other
-        put(out, arm, leaving)
-        squares[arm] = total(around * around)
+        for k in range(width):
+            leaving[k] = around[k] = 0.0
+        for edge in range(np.uint64(indptr[arm]), np.uint64(indptr[arm + 1])):
+            weight, other = np.float64(weights[edge]), np.uint64(indices[edge])
+            for k in range(width):
+                leaving[k] += weight * (np.float64(x[arm, k]) - x[other, k])
+                around[k] += weight * x[other, k]
+        total = 0.0
+        for k in range(width):
+            out[arm, k] = leaving[k]
+            total += around[k] * around[k]
+        squares[arm] = total
 
 
 @kernel
@@ -122,18 +134,23 @@ def begin(
     sizes: Floats,
 ) -> None:
     """Set the `state` and `sizes` of `iterate` for a solution of 0."""
-    x, residual, direction, size = state[0], state[1], state[2], same(0.0)
+    x, residual, direction, width = state[0], state[1], state[2], state.shape[2]
+    row, size = np.empty(width, state.dtype), np.zeros(width)
     for arm in range(len(x) - 1, 0, -1):
-        row = get(currents, arm)
+        for k in range(width):
+            row[k] = currents[arm, k]
         for edge in range(np.uint64(split[arm]), np.uint64(indptr[arm + 1])):
-            row = row + same(weights[edge]) * get(residual, indices[edge])
-        scaled = row * same(1 / pivot[arm])
-        put(residual, arm, scaled)
-        put(x, arm, same(0.0))
-        put(direction, arm, same(0.0))
-        size = size + row * scaled
-    put(sizes, 0, size)
-    put(sizes, 1, size)
+            weight, other = weights[edge], np.uint64(indices[edge])
+            for k in range(width):
+                row[k] += weight * residual[other, k]
+        inverse = 1 / pivot[arm]
+        for k in range(width):
+            residual[arm, k] = row[k] * inverse
+            size[k] += row[k] * (row[k] * inverse)
+        for k in range(width):
+            x[arm, k] = direction[arm, k] = 0
+    for k in range(width):
+        sizes[0, k] = sizes[1, k] = size[k]
 
 
 @kernel
@@ -156,49 +173,68 @@ def iterate(
     `sizes` (2, WIDTH) holds the residual's size now and a step ago.
     """
     x, residual, direction, outer, inner = state[0], state[1], state[2], state[3], state[4]
+    width = state.shape[2]
+    row, ratio, sums = np.empty(width, state.dtype), np.empty(width), np.empty(width)
     for taken in range(most_steps):
-        before = get(sizes, 0)
-        if not total(before) > enough:
+        if not sizes[0].sum() > enough:
             return taken
-        carried = before / (get(sizes, 1) + same(1e-300))
+        for k in range(width):
+            ratio[k], sums[k] = sizes[0, k] / (sizes[1, k] + 1e-300), 0.0
         for arm in range(1, len(x)):
-            row = same(pivot[arm]) * get(residual, arm) + carried * get(direction, arm)
-            put(direction, arm, row)
+            own = pivot[arm]
+            for k in range(width):
+                direction[arm, k] = row[k] = own * residual[arm, k] + ratio[k] * direction[arm, k]
             for edge in range(np.uint64(indptr[arm]), np.uint64(split[arm])):
-                row = row + same(weights[edge]) * get(outer, indices[edge])
-            put(outer, arm, row * same(1 / pivot[arm]))
-        curvature = same(0.0)
+                weight, other = weights[edge], np.uint64(indices[edge])
+                for k in range(width):
+                    row[k] += weight * outer[other, k]
+            inverse = 1 / own
+            for k in range(width):
+                outer[arm, k] = row[k] * inverse
         for arm in range(len(x) - 1, 0, -1):
-            row = get(direction, arm) - same(2 * pivot[arm] - degree[arm]) * get(outer, arm)
+            excess, inverse = 2 * pivot[arm] - degree[arm], 1 / pivot[arm]
+            for k in range(width):
+                row[k] = direction[arm, k] - excess * outer[arm, k]
             for edge in range(np.uint64(split[arm]), np.uint64(indptr[arm + 1])):
-                row = row + same(weights[edge]) * get(inner, indices[edge])
-            row = row * same(1 / pivot[arm])
-            put(inner, arm, row)
-            curvature = curvature + get(direction, arm) * (row + get(outer, arm))
-        step, size = before / (curvature + same(1e-300)), same(0.0)
+                weight, other = weights[edge], np.uint64(indices[edge])
+                for k in range(width):
+                    row[k] += weight * inner[other, k]
+            for k in range(width):
+                inner[arm, k] = row[k] * inverse
+            for k in range(width):
+                sums[k] += direction[arm, k] * (np.float64(inner[arm, k]) + outer[arm, k])
+        for k in range(width):
+            ratio[k], sums[k] = sizes[0, k] / (sums[k] + 1e-300), 0.0
         for arm in range(1, len(x)):
-            put(x, arm, get(x, arm) + step * get(outer, arm))
-            row = get(residual, arm) - step * (get(inner, arm) + get(outer, arm))
-            put(residual, arm, row)
-            size = size + same(pivot[arm]) * row * row
-        put(sizes, 0, size)
-        put(sizes, 1, before)
+            own = pivot[arm]
+            for k in range(width):
+                x[arm, k] += ratio[k] * outer[arm, k]
+            for k in range(width):
+                left = residual[arm, k] - ratio[k] * (np.float64(inner[arm, k]) + outer[arm, k])
+                residual[arm, k] = left
+                sums[k] += own * left * left
+        for k in range(width):
+            sizes[0, k], sizes[1, k] = sums[k], sizes[0, k]
     return most_steps
 
 
-@kernel
+@summing_kernel
 def tree_energy(parent: Ints, link: Floats, currents: Floats) -> float:
     """The energy of draining all columns of `currents` through the tree, which overwrites them."""
-    energy = same(0.0)
+    energy = 0.0
     for arm in range(len(currents) - 1, 0, -1):
-        row = get(currents, arm)
-        energy = energy + row * row * same(1 / link[arm])
-        put(currents, parent[arm], get(currents, parent[arm]) + row)
-    return float(total(energy))
+        squares, above = 0.0, parent[arm]
+        for k in range(currents.shape[1]):
+            squares += currents[arm, k] * currents[arm, k]
+        for k in range(currents.shape[1]):
+            currents[above, k] += currents[arm, k]
+        energy += squares / link[arm]
+    return energy
 
 
 @kernel
 def subtract_outer(matrix: Floats, column: Floats, row: Floats) -> None:
     """matrix -= column ⊗ row, without a second matrix."""
     for arm in range(len(matrix)):
-        put(matrix, arm, get(matrix, arm) - same(column[arm]) * get(row, 0))
+        for k in range(len(row)):
+            matrix[arm, k] -= column[arm] * row[k]

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import gammaincinv
 
 from bestarm.graph.index import flow_kernels
-from bestarm.graph.index.lanes import WIDTH
+from bestarm.graph.index.flow_kernels import WIDTH
 from bestarm.graph.index.rows import Rows
 from bestarm.graph.index.solver import Solver
 from bestarm.runtime.arrays import Floats

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bestarm.graph.index import flow_kernels
-from bestarm.graph.index.lanes import WIDTH
+from bestarm.graph.index.flow_kernels import WIDTH
 from bestarm.graph.index.rows import Rows
 from bestarm.runtime.arrays import Floats
 
