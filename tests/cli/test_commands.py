@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -29,6 +30,11 @@ def test_every_command_has_an_example_json_and_a_place_in_the_manual(cli, comman
 def test_help_imports_nothing_heavy():
     code = "import sys, bestarm.cli; print({'numpy', 'pyarrow', 'scipy', 'numba'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_redirected_plate_is_utf8_in_any_locale(cli, study):
+    command = [sys.executable, "-m", "bestarm.cli", "ask", "s.db", "10"]
+    assert "é".encode() in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
 
 
 def test_demo_runs_all_three_methods(cli):

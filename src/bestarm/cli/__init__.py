@@ -64,7 +64,8 @@ def _program(
 def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="replace")
+            # A plate that is redirected to a file must be UTF-8 in any locale, for `tell` to read it.
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
     # Python's last collections would spend 0.2 s on Numba's and SciPy's objects. Commands close their files.
     atexit.register(gc.freeze)
     app(arguments, prog_name="bestarm")
