@@ -107,6 +107,7 @@ def gap(subject: Subject, ax: Axes) -> None:
     # The first gaps are many times the last, which would look like 0 on a linear scale.
     if gaps.min() > 0 and gaps[np.isfinite(gaps)].max() > 10 * gaps.min():
         ax.set_yscale("log")
+        ax.locator_params(axis="y", subs=(1, 2, 5))
         ax.yaxis.set_major_formatter("{x:g}")
         ax.tick_params(axis="y", which="minor", labelleft=False)
     else:

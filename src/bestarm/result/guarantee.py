@@ -16,7 +16,10 @@ _MOST_NAMED = 10
 
 @dataclass(frozen=True, kw_only=True)
 class Guarantee:
-    """whole_group: the size of a group around the answer of which any member would do, or 0."""
+    """whole_group: the size of a group around the answer of which any member would do, or 0.
+
+    labelled: for each graph, whether it was made from labels.
+    """
 
     settings: Settings
     log: Log
@@ -28,6 +31,7 @@ class Guarantee:
     goal: str
     whole_group: int
     by_paper: bool
+    labelled: Sequence[bool]
 
     def __str__(self) -> str:
         refuted = [
@@ -87,7 +91,9 @@ class Guarantee:
             assumed.append("values lie between {:g} and {:g}".format(*settings.value_range))
         dropped = {check.name for check in self.verdict.refuted.values()}
         assumed += [
-            _in_words(each, settings) for each in settings.assumptions if settings.title(each) not in dropped
+            _in_words(each, settings, self.labelled[each.graph])
+            for each in settings.assumptions
+            if settings.title(each) not in dropped
         ]
         if settings.noise != 0:
             assumed.append("the means do not drift, and no result was held back because of its value")
@@ -142,7 +148,7 @@ def _rounded_up(value: float) -> str:
     return f"{np.ceil(value / step) * step:,.10g}"
 
 
-def _in_words(stated: Stated, settings: Settings) -> str:
+def _in_words(stated: Stated, settings: Settings, labelled: bool) -> str:
     title = settings.title(stated)
     if stated.value == "auto":
         return f"unpulled arms spread within their groups no more than pulled ones appear to ({title})"
@@ -150,4 +156,6 @@ def _in_words(stated: Stated, settings: Settings) -> str:
         return f"the means are smooth on the graph, with √(μᵀLμ) at most {stated.value:g} ({title})"
     if isinstance(stated.value, tuple):
         return f"arms that share a label differ by at most that level's step ({title})"
-    return f"joined arms differ by at most {stated.value:g} over their edge's weight ({title})"
+    if labelled:
+        return f"arms that share a label differ by at most {stated.value:g} ({title})"
+    return f"joined arms differ by at most {stated.value:g} divided by their edge's weight ({title})"

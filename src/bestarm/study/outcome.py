@@ -101,6 +101,7 @@ def build_result(director: Director, stopped_by: str | None = None) -> Result:
         goal=goal,
         whole_group=n_members,
         by_paper=director.paper is not None,
+        labelled=[isinstance(each.structure, LabelStructure) for each in director.graphs],
     )
     return Result(
         answer=ids,
