@@ -22,6 +22,7 @@ from bestarm.model.scale import Scale
 from bestarm.model.smooth import Smooth
 from bestarm.model.terms import SameGroup, Term
 from bestarm.runtime.arrays import Floats, Ints
+from bestarm.runtime.blas import with_one_scipy_thread
 
 # Up to these sizes every arm is scored, and edges enter through heat kernels. Beyond, only groups do.
 MAX_SCORED_ARMS = 2_000_000
@@ -133,6 +134,7 @@ class Model:
             return grouped[0]
         return None if self._terms else no_groups(self._n_arms)
 
+    @with_one_scipy_thread
     def fit(self, arms: Ints, counts: Ints, means: Floats, squares: Floats) -> Posterior:
         """The posterior given distinct arms' results, higher being better. It depends on nothing else."""
         arrays = np.asarray(arms, np.int64), np.asarray(counts), np.asarray(means, float), np.asarray(squares)

@@ -12,6 +12,7 @@ from bestarm.model.scale import Scale
 from bestarm.model.smooth import Smooth
 from bestarm.model.widths import half_widths
 from bestarm.runtime.arrays import Floats, Ints
+from bestarm.runtime.blas import with_one_scipy_thread
 
 _NONE = np.empty(0, np.int64)
 # Pairs of arms that may be compared to score them all.
@@ -49,6 +50,7 @@ class Posterior:
     independent: bool
     seed: int
 
+    @with_one_scipy_thread
     def predict(self, arms: Ints) -> tuple[Floats, Floats, Floats]:
         """The estimate of each arm's mean and the ends of its 90% interval. All NaN before any result."""
         arms = np.asarray(arms, np.int64)
@@ -66,6 +68,7 @@ class Posterior:
             return found[0], np.minimum(found[1], seen), np.maximum(found[2], seen)
         return found[0], found[1], found[2]
 
+    @with_one_scipy_thread
     def best(self, k: int, without: Ints = _NONE) -> Ints:
         """The `k` arms with the highest estimates, highest first, whether pulled or not."""
         rng = np.random.default_rng(self.seed)

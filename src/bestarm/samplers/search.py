@@ -9,6 +9,7 @@ from bestarm.graph.communities import community_of
 from bestarm.model import Model, Posterior
 from bestarm.model.candidates import apart, best_places, merged
 from bestarm.runtime.arrays import Floats, Ints, occurrence
+from bestarm.runtime.blas import with_one_scipy_thread
 from bestarm.samplers.search_scores import Scores
 from bestarm.samplers.view import View
 
@@ -97,6 +98,7 @@ class Search:
         """A tenth of the pulls so far, which keeps the number of fits small at little cost in finds."""
         return max(1, view.spent // 10, (view.settings.budget or 0) // 100)
 
+    @with_one_scipy_thread
     def propose(self, view: View, n: int, rng: np.random.Generator) -> Ints:
         posterior = self._model.fit(view.arms, view.counts, view.means, view.squares)
         if not len(view.arms) or not (posterior.pull_noise or np.ptp(view.means)):

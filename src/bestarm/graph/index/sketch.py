@@ -58,7 +58,8 @@ def sketch(
         return None
     slow = trial.potentials[:, 0].astype(float)
     slow_currents = solver.currents_of(trial.potentials)[:, 0]
-    norm = np.sqrt(slow @ slow_currents)
+    # Not `@`, here or below: the threads of BLAS would spin on the cores that the samples need.
+    norm = np.sqrt(np.einsum("i,i", slow, slow_currents))
     slow, slow_currents = slow / norm, slow_currents / norm
     draws = int(np.clip(effort / (trial.steps + 10), LEAST_DRAWS, MOST_DRAWS)) // WIDTH * WIDTH
     # The samples may be drawn on other threads.
@@ -68,7 +69,7 @@ def sketch(
     def sample(number: int) -> tuple[Floats, float]:
         currents = draw(number)
         # The potentials then have no part along h.
-        flow_kernels.subtract_outer(currents, slow_currents, slow @ currents)
+        flow_kernels.subtract_outer(currents, slow_currents, np.einsum("i,ij->j", slow, currents))
         solution = solver.solve(currents, 2 * most_steps)
         return solution.squares, solution.error
 
