@@ -14,6 +14,7 @@ from bestarm.errors import InputError
 from bestarm.graph import communities
 from bestarm.report import layout
 from bestarm.report.subject import Subject
+from bestarm.rules import pooled
 
 Figure = pytest.importorskip("matplotlib.figure").Figure
 
@@ -192,3 +193,10 @@ def test_the_page_in_chromium(hostile, tmp_path):
         "images": [True] * 5,
         "overflows": False,
     }
+
+
+def test_the_map_does_not_list_more_arms_in_play_than_the_limit(monkeypatch):
+    monkeypatch.setattr(pooled, "MAX_LISTED", 100)
+    study = Study(Graph.edgeless(500), "maximize", noise=1.0, goal="certify")
+    study.tell([0, 1], [1.0, 0.0])
+    assert "Too many arms are in play" in report.html(study)

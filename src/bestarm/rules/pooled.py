@@ -6,6 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from bestarm.errors import LimitError
 from bestarm.graph import Graph
 from bestarm.observations import Ledger, Tally
 from bestarm.observations.log import LOST
@@ -17,6 +18,7 @@ from bestarm.rules.verdict import Check, Verdict
 from bestarm.runtime.arrays import Bools, Ints
 from bestarm.settings import Settings
 
+MAX_LISTED = 20_000_000
 # The leader has the highest point this far from its estimate towards its lower bound. Nearer the estimate,
 # one lucky pull would lead; at the bound, a much-pulled arm would lead for too long.
 _CAUTION = 0.6
@@ -31,6 +33,11 @@ class Standing:
     free: Ints
     pullable: Bools
     rivals: Bools
+
+
+def check_listable(n_in_play: int) -> None:
+    if n_in_play > MAX_LISTED:
+        raise LimitError(f"{n_in_play:,} arms are in play, and at most {MAX_LISTED:,} can be listed.")
 
 
 def _undecided(answer: Ints, rivals: Bools) -> Contest:
@@ -200,6 +207,7 @@ class PooledRule:
 
     def in_play(self) -> Ints:
         race, cells, ledger = self.standing.race, self.layers.cells, self.ledger
+        check_listable(self._count_in_play(race))
         live_cells = np.flatnonzero(race.live[len(ledger.arms) :])
         members = cells.members(live_cells)
         slots = np.concatenate([race.answer, np.flatnonzero(race.live[: len(ledger.arms)])])

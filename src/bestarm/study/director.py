@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bestarm import planning
-from bestarm.errors import InputError, LimitError, OutOfReachError
+from bestarm.errors import InputError, OutOfReachError
 from bestarm.graph import Graph
 from bestarm.graph.communities import community_of
 from bestarm.graph.edges import Edgeless
 from bestarm.graph.graph import METRICS
 from bestarm.observations import Ledger, Log
-from bestarm.rules.pooled import PooledRule
+from bestarm.rules.pooled import PooledRule, check_listable
 from bestarm.rules.verdict import Check, Rule, Verdict
 from bestarm.runtime.arrays import Ints, occurrence
 from bestarm.samplers.pooled import Round
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 _ROUND_SHARE = 0.04
 _MOST_LENT = 2000
 MAX_BATCH = 10_000_000
-MAX_LISTED = 20_000_000
 _NONE: Ints = np.empty(0, np.int64)
 
 
@@ -120,9 +119,9 @@ class Director:
         return View(self.graphs, self.settings, self.ledger, self._in_play, among)
 
     def _in_play(self) -> Ints:
-        if (number := self.verdict().n_in_play) > MAX_LISTED:
-            raise LimitError(f"{number:,} arms are in play, and at most {MAX_LISTED:,} can be listed.")
+        verdict = self.verdict()
         if self.settings.sigma is None:
+            check_listable(verdict.n_in_play)
             return np.setdiff1d(np.arange(self.graphs[0].n_arms), self.log.excluded, assume_unique=True)
         arms = self.rule.in_play()
         if self.settings.noise == 0 and len(unasked := arms[~np.isin(arms, self._asked())]):
