@@ -3,13 +3,7 @@
 import numpy as np
 
 from bestarm.graph.cover import Cover
-from bestarm.runtime.arrays import Floats, Ints, highest, offsets, ranks_in_runs
-
-
-def merged(*parts: Ints) -> Ints:
-    """The sorted union. On a million arms, sorting is many times faster than the hashing in `np.unique`."""
-    arms: Ints = np.sort(np.concatenate(parts))
-    return np.asarray(arms[np.diff(arms, prepend=-1) > 0])
+from bestarm.runtime.arrays import Floats, Ints, highest, merged, offsets, ranks_in_runs
 
 
 def apart(arms: Ints, closed: Ints) -> Ints:

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from bestarm.graph.cover import Cover
-from bestarm.model.candidates import apart, best_places, group_mates, merged, random_arms, spread_over_groups
+from bestarm.model.candidates import apart, best_places, group_mates, random_arms, spread_over_groups
 from bestarm.model.scale import Scale
 from bestarm.model.smooth import Smooth
 from bestarm.model.widths import half_widths
-from bestarm.runtime.arrays import Floats, Ints
+from bestarm.runtime.arrays import Floats, Ints, merged
 from bestarm.runtime.blas import with_one_scipy_thread
 
 _NONE = np.empty(0, np.int64)

@@ -4,7 +4,7 @@ import numpy as np
 
 from bestarm.observations.log import LOST, Log, Status, status_table
 from bestarm.observations.tally import Tally
-from bestarm.runtime.arrays import Bools, Ints, distinct
+from bestarm.runtime.arrays import Bools, Ints, merged
 
 _FEWEST_FAILURES = 3
 
@@ -100,7 +100,7 @@ class Ledger:
         if not self.log.totals[Status.FAILED]:
             return self.log.excluded
         self.refresh()
-        return distinct(np.concatenate([self.log.excluded, self.arms[self.hopeless]]))
+        return merged(self.log.excluded, self.arms[self.hopeless])
 
     def with_hints(self) -> Tally:
         """All that the model may see."""

@@ -9,7 +9,7 @@ from bestarm.rules.assumption import Assumption
 from bestarm.rules.bounds import scaled
 from bestarm.rules.layers import Layers
 from bestarm.rules.widths import gaussian_radius
-from bestarm.runtime.arrays import Bools, Floats, Ints, distinct
+from bestarm.runtime.arrays import Bools, Floats, Ints, merged
 
 _NEVER = 1e15
 # Where the threshold lies, as shares of the way from the answer down to the nearest rival.
@@ -24,7 +24,7 @@ def fewest_pulls(layers: Layers, n_drawn: int) -> int:
         return 1
     top = layers.groups[:1].max(axis=0, initial=-1)
     size, assumption = layers.cells.size, layers.assumptions[0]
-    pulls = len(distinct(top[top >= 0])) + int(size[top < 0].sum())
+    pulls = len(merged(top[top >= 0])) + int(size[top < 0].sum())
     if assumption.scale and not layers.settings.tolerance and layers.settings.noise != 0 and (top >= 0).all():
         # No group's bound can part the answer from the other arms of its cell.
         pulls += int(size.min()) - 1

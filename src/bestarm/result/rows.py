@@ -10,7 +10,7 @@ import numpy as np
 from bestarm.graph import Graph
 from bestarm.graph.communities import community_of
 from bestarm.graph.labels import LabelStructure
-from bestarm.runtime.arrays import Array, Floats, Ints, distinct, occurrence
+from bestarm.runtime.arrays import Array, Floats, Ints, merged, occurrence
 
 # A cap per group looks this far down the ranking.
 _DEEPEST = 1_000_000
@@ -69,7 +69,7 @@ class Ranking:
             depth = min(depth, available)
             arms = self.first[:depth]
             if depth > len(arms):
-                without = distinct(np.concatenate([self.excluded, self.first]))
+                without = merged(self.excluded, self.first)
                 others = self.estimates.best(depth - len(arms), without)
                 arms = np.concatenate([arms, others])
             if cap is not None:

@@ -36,9 +36,10 @@ def occurrence(keys: Ints) -> Ints:
     return seen
 
 
-def distinct(numbers: Ints) -> Ints:
-    """Sorted. Asking for counts keeps NumPy from hashing, which is far slower on many numbers."""
-    return np.unique(numbers, return_counts=True)[0]
+def merged(*parts: Ints) -> Ints:
+    """The sorted union of numbers from 0 up. Sorting many is far faster than the hashing in `np.unique`."""
+    numbers: Ints = np.sort(np.concatenate(parts))
+    return np.asarray(numbers[np.diff(numbers, prepend=-1) > 0])
 
 
 def sums_by(keys: Ints, weights: Array, size: int) -> Floats:

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from bestarm.rules.pooled import PooledRule
-from bestarm.runtime.arrays import Bools, Ints, distinct
+from bestarm.runtime.arrays import Bools, Ints, merged
 from bestarm.samplers.evidence import repeat_panel, repeat_suspects
 from bestarm.samplers.members import Spreader
 from bestarm.samplers.nodes import GROWTH, Nodes
@@ -67,7 +67,7 @@ class Round:
         if not len(top) or not self._bounds.claims:
             return int(members.size[unseen].sum())
         groups = top[0, members.cell[unseen]]
-        return int(members.size[unseen][groups < 0].sum()) + len(distinct(groups[groups >= 0]))
+        return int(members.size[unseen][groups < 0].sum()) + len(merged(groups[groups >= 0]))
 
     def plan(self, least: int, total: int, rng: np.random.Generator) -> Ints:
         """At most `total` pulls. Only to reach `least` are nodes given more than they are likely to need."""

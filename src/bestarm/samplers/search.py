@@ -7,8 +7,8 @@ from scipy.linalg import blas
 
 from bestarm.graph.communities import community_of
 from bestarm.model import Model, Posterior
-from bestarm.model.candidates import apart, best_places, merged
-from bestarm.runtime.arrays import Floats, Ints, occurrence
+from bestarm.model.candidates import apart, best_places
+from bestarm.runtime.arrays import Floats, Ints, merged, occurrence
 from bestarm.runtime.blas import with_one_scipy_thread
 from bestarm.samplers.search_scores import Scores
 from bestarm.samplers.view import View

@@ -9,7 +9,7 @@ import numpy as np
 
 from bestarm.errors import InputError
 from bestarm.observations import Status
-from bestarm.runtime.arrays import Ints, distinct
+from bestarm.runtime.arrays import Ints, merged
 from bestarm.runtime.sizes import MAX_TICKETS
 from bestarm.settings import PULL_CAP, whole_number
 from bestarm.study import claims, setup
@@ -32,7 +32,7 @@ def next_batch(state: State, n: int | None, among: Ints | None, optimizing: bool
 def ask(state: State, n: Any, among: Any) -> Batch:
     n = n if type(n) is int and n > 0 else whole_number("n", n, 1)
     if among is not None:
-        among = distinct(state.names.positions(list(among) if isinstance(among, set) else among, "among"))
+        among = merged(state.names.positions(list(among) if isinstance(among, set) else among, "among"))
     return next_batch(state, n, among, optimizing=False)
 
 
@@ -113,7 +113,7 @@ def retract(state: State, tickets: Any) -> None:
 def exclude(state: State, positions: Ints) -> None:
     if state.rule is not None:
         raise InputError("Grub cannot exclude arms, as they may have eliminated others. Leave out rule=.")
-    _set_excluded(state, distinct(np.concatenate([state.log.excluded, positions])))
+    _set_excluded(state, merged(state.log.excluded, positions))
 
 
 def include(state: State, positions: Ints) -> None:

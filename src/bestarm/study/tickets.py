@@ -10,7 +10,7 @@ from bestarm.errors import BestarmWarning, InputError, LimitError
 from bestarm.graph.ids import Ids
 from bestarm.observations import Log, Origin, Status
 from bestarm.observations.log import status_table
-from bestarm.runtime.arrays import Array, Bools, Floats, Ints, distinct, occurrence
+from bestarm.runtime.arrays import Array, Bools, Floats, Ints, merged, occurrence
 
 MAX_COUNT = 10**9
 # What each new status may follow.
@@ -141,7 +141,7 @@ def _may_be_swapped(log: Log, tickets: Ints) -> Bools:
 
 def mark(log: Log, tickets: Ints, status: Status) -> None:
     """Give tickets a status that has no value. Those that have it already stay as they are."""
-    tickets = distinct(tickets)
+    tickets = merged(tickets)
     tickets = tickets[log.status[tickets] != status]
     if status == Status.RETRACTED:
         tickets = tickets[(log.status[tickets] != Status.CANCELLED) | (log.origin[tickets] != Origin.HISTORY)]
